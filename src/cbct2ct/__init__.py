@@ -9,6 +9,7 @@ from cbct2ct.errors import Cbct2CtError
 from cbct2ct.evaluate import check_constancy, evaluate, evaluate_cohort, evaluate_trend
 from cbct2ct.register import register
 from cbct2ct.simulate import simulate
+from cbct2ct.study import study
 from cbct2ct.train import train
 from cbct2ct.version import __version__
 
@@ -27,5 +28,6 @@ __all__ = [
     "register",
     "review",
     "simulate",
+    "study",
     "train",
 ]

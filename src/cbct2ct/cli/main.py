@@ -22,6 +22,7 @@ COMMANDS = (
     "prepare",
     "review",
     "train",
+    "study",
     "evaluate",
     "cohort",
     "trend",

@@ -1,0 +1,41 @@
+"""cbct2ct study"""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from cbct2ct.cli import options
+from cbct2ct.cli.report import Report
+from cbct2ct.cli.train import SHORTCUTS, _changes
+from cbct2ct.evaluate.case import PROTOCOL_NAMES
+from cbct2ct.study import study
+from cbct2ct.study.presets import SETS
+
+HELP = "compare presets over folds and seeds; the same command resumes a stopped study"
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("dataset", type=Path, metavar="DATASET", help="a dataset with pairs, from `prepare`")
+    parser.add_argument(
+        "-o", "--output", type=Path, required=True, metavar="STUDY", help="a folder for the runs and study.html"
+    )
+    parser.add_argument(
+        "--presets", nargs="+", required=True, metavar="NAME", help=f"presets, TOML files, or sets: {', '.join(SETS)}"
+    )
+    parser.add_argument("--folds", nargs="+", type=int, default=(), metavar="N", help="default: all")
+    parser.add_argument("--seeds", nargs="+", type=int, default=(0,), metavar="N", help="default: 0")
+    parser.add_argument("--protocol", choices=PROTOCOL_NAMES, help="default: that of the presets' paper")
+    options.add_device(parser)
+    parser.set_defaults(**dict.fromkeys(SHORTCUTS))
+    changes = parser.add_argument_group("changes to every preset")
+    for name in ("steps", "epochs"):
+        changes.add_argument(f"--{name}", type=int, metavar="N")
+    changes.add_argument(
+        "--set", action="append", default=[], metavar="NAME=VALUE", help="any setting, as in a preset file"
+    )
+
+
+def run(args: Namespace, report: Report) -> None:
+    chosen = {name: getattr(args, name) for name in ("presets", "folds", "seeds", "protocol", "device")}
+    outcome = study(args.dataset, args.output, progress=report.progress, say=report.say, **chosen | _changes(args))
+    report.say(f"{outcome.text()}\n\nWrote {args.output / 'study.html'}")
+    report.result(output=str(args.output / "study.html"))

@@ -1,0 +1,39 @@
+"""Presets compared over folds and seeds: needs the `train` extra."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from cbct2ct.progress import Progress, silent
+from cbct2ct.train import needs_train_extra
+
+if TYPE_CHECKING:
+    from cbct2ct.study.outcome import Outcome
+
+
+def study(
+    dataset: str | Path,
+    output: str | Path,
+    *,
+    presets: str | Sequence[str],
+    folds: Sequence[int] = (),
+    seeds: Sequence[int] = (0,),
+    protocol: str | None = None,
+    device: str = "auto",
+    progress: Progress = silent,
+    say: Callable[[str], None] = lambda text: None,
+    **settings: Any,
+) -> Outcome:
+    """Trains and scores whatever `output` still lacks, and leaves study.html, .csv and .json there.
+
+    `presets` are names, TOML files or sets; no `folds` means all. `settings` replace those of every preset.
+    """
+    with needs_train_extra():
+        from cbct2ct.study.design import Design
+        from cbct2ct.study.run import run_study
+
+    names = [presets] if isinstance(presets, str) else presets
+    design = Design.of(Path(dataset), names, folds, seeds, protocol, settings)
+    return run_study(design, Path(output).expanduser(), device, progress, say)

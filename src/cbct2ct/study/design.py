@@ -1,0 +1,101 @@
+"""Which runs a study makes, and whom they are scored on. All is checked before the first run starts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from cbct2ct.dataset.store import Case, Dataset, open_dataset
+from cbct2ct.errors import InputError
+from cbct2ct.evaluate.case import Settings as Scoring
+from cbct2ct.study.presets import SETS
+from cbct2ct.train.plan import Plan
+from cbct2ct.train.settings import Settings
+
+
+class Round(NamedTuple):
+    """One run of each preset."""
+
+    seed: int
+    fold: int
+
+    def __str__(self) -> str:
+        return f"fold-{self.fold}-seed-{self.seed}"
+
+
+@dataclass(frozen=True)
+class Design:
+    dataset: Dataset
+    presets: dict[str, str]  # by short name: a preset's, or a file's without its folder and suffix
+    rounds: tuple[Round, ...]
+    protocol: str
+    changes: dict[str, Any]  # to every preset
+    settings: dict[str, Settings]  # of each preset, but for the fold and seed
+
+    @classmethod
+    def of(
+        cls,
+        folder: Path,
+        presets: Sequence[str],
+        folds: Sequence[int],
+        seeds: Sequence[int],
+        protocol: str | None,
+        changes: dict[str, Any],
+    ) -> "Design":
+        dataset, named = open_dataset(folder), _by_name(presets)
+        if {"fold", "seed"} & changes.keys():
+            raise InputError("A study sets the fold and seed of each run. Choose them with --folds and --seeds.")
+        if not seeds or min(seeds) < 0:
+            raise InputError("A study needs a seed, and none may be negative.")
+        rounds = tuple(Round(*each) for each in product(dict.fromkeys(seeds), _folds(dataset, folds)))
+        settings = {name: Plan.of(dataset, preset, changes).settings for name, preset in named.items()}
+        if len({(each.steps, not each.steps and each.epochs, each.batch_size) for each in settings.values()}) > 1:
+            raise InputError(
+                "These presets differ in their length or batch size, so they would not have equal budgets. "
+                "Give all the same, with --steps N and --set batch_size=N."
+            )
+        papers = {name.split("-")[0] for name in named}
+        protocol = protocol or (papers.pop() if papers in ({"paper1"}, {"paper2"}) else "default")
+        design = cls(dataset, named, rounds, Scoring(protocol).protocol, changes, settings)
+        for each in rounds:
+            if not design.scored(each):
+                raise InputError(
+                    f"No paired patient is left to score fold {each.fold} on. Prepare the dataset with planning CTs "
+                    'and test patients (--test-share), or set keep = "last", which frees the validation patients.'
+                )
+            for name in named:
+                design.plan(name, each).data()
+        return design
+
+    def changes_for(self, round_: Round) -> dict[str, Any]:
+        return self.changes | round_._asdict()
+
+    def plan(self, name: str, round_: Round) -> Plan:
+        return Plan.of(self.dataset, self.presets[name], self.changes_for(round_))
+
+    @property
+    def scores_validation(self) -> bool:
+        """Patients who chose a model would flatter it."""
+        return all(each.keep == "last" for each in self.settings.values())
+
+    def scored(self, round_: Round) -> list[Case]:
+        validation = self.dataset.select("validation", holding="dct", fold=round_.fold)
+        return self.dataset.select("test", holding="dct") + (validation if self.scores_validation else [])
+
+
+def _by_name(presets: Sequence[str]) -> dict[str, str]:
+    listed = dict.fromkeys(each for preset in map(str, presets) for each in SETS.get(preset, [preset]))
+    named = {Path(preset).name.removesuffix(".toml"): preset for preset in listed}
+    if not named:
+        raise InputError(f"Name the presets to compare, or one of these sets: {', '.join(SETS)}.")
+    if len({name.casefold() for name in named}) < len(listed):
+        raise InputError("Two of the presets have the same name. Rename one file.")
+    return named
+
+
+def _folds(dataset: Dataset, chosen: Sequence[int]) -> list[int]:
+    folds = sorted({case.fold for case in dataset.select() if case.fold is not None})
+    if not folds or not set(chosen) <= set(folds):
+        raise InputError(f"The dataset's folds are {', '.join(map(str, folds)) or 'all empty'}. Choose among them.")
+    return list(dict.fromkeys(chosen)) or folds

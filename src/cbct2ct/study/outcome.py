@@ -1,0 +1,121 @@
+"""A study's tables: each preset's figures, and the paired differences between presets."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import isfinite
+from statistics import fmean, stdev
+from typing import Any, NamedTuple
+
+from cbct2ct.evaluate.report.html import section, table
+from cbct2ct.evaluate.report.page import page
+from cbct2ct.evaluate.result import Result, Table, shown
+from cbct2ct.io.sheet import Cell
+from cbct2ct.study.presets import Pair, pairs_by_change
+from cbct2ct.study.scoring import GAS_DICE, MAE, WET, Figures
+from cbct2ct.study.statistics import Difference, Sample, holm, patient_means
+
+TESTED = (MAE, GAS_DICE, WET)
+PAIRED_CAPTION = (
+    "After less before, with the 95% interval over patients. p is Wilcoxon's, adjusted for this table by Holm's "
+    "method. Both take the trained models as given: a difference that some rounds reverse may be a run's luck."
+)
+
+
+class Scored(NamedTuple):
+    image: str  # a preset, or a scan that needs no model
+    sample: Sample
+    figures: Figures
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outcome(Result):
+    presets: list[str]
+    scores: list[Scored]
+
+    @cached_property
+    def values(self) -> dict[str, dict[str, dict[str, dict[Sample, float]]]]:
+        """By table, column and image; only those that are finite."""
+        values: dict = defaultdict(lambda: defaultdict(lambda: defaultdict(dict)))
+        for image, sample, figures in self.scores:
+            for title, columns in figures.items():
+                for column, value in columns.items():
+                    if isfinite(value):
+                        values[title][column][image][sample] = value
+        return values
+
+    def tables(self) -> list[Table]:
+        return [each for title in self.values for each in (self._means(title), *self._changes(title))]
+
+    def figures(self) -> dict[str, Any]:
+        return {"scores": [{"image": image, **at._asdict(), "figures": own} for image, at, own in self.scores]}
+
+    def sheet(self) -> list[Sequence[Cell]]:
+        """One value to a row, for a statistician."""
+        rows: list[Sequence[Cell]] = [("Image", "Round", "Patient", "Case", "Table", "Figure", "Value")]
+        for image, at, figures in self.scores:
+            rows += [(image, *at, title, *each) for title, columns in figures.items() for each in columns.items()]
+        return rows
+
+    def page(self) -> bytes:
+        sections = [
+            section(
+                title, table(self._means(title)), *map(table, self._changes(title)), *map(table, self._pairs(title))
+            )
+            for title in self.values
+        ]
+        return page(f"Study of {len(self.presets)} presets", self, sections)
+
+    def text(self) -> str:
+        return "\n\n".join(["\n".join(self.notes), *(each.text() for each in self.all_tables())])
+
+    def _means(self, title: str) -> Table:
+        columns, rows = self.values[title], []
+        for image, samples in columns[MAE].items():
+            counts = [len({getattr(at, part) for at in samples}) for part in ("round", "patient")]
+            spreads = [_spread(patient_means(each.get(image, {}).items()), name) for name, each in columns.items()]
+            rows.append([image, *counts, *spreads])
+        return Table(title, ["Image", "Rounds", "Patients", *columns], rows, "Mean and SD over patients.")
+
+    def _changes(self, title: str) -> list[Table]:
+        """Each change, averaged over the pairs that show it."""
+        return self._paired(title, "by change", pairs_by_change(self.presets))
+
+    def _pairs(self, title: str) -> list[Table]:
+        """Each pair alone, and the last preset against every other."""
+        pairs = [pair for each in pairs_by_change(self.presets).values() for pair in each]
+        pairs += [(other, self.presets[-1]) for other in self.presets[:-1]]
+        return self._paired(title, "by pair", {"{} to {}".format(*pair): [pair] for pair in pairs})
+
+    def _paired(self, title: str, kind: str, changes: dict[str, list[Pair]]) -> list[Table]:
+        tables = []
+        for column in (column for column in TESTED if column in self.values[title]):
+            by_image, better = self.values[title][column], 1 if column == GAS_DICE else -1
+            differences = {
+                change: Difference.of((by_image.get(before, {}), by_image.get(after, {})) for before, after in pairs)
+                for change, pairs in changes.items()
+            }
+            if known := {change: each for change, each in differences.items() if each.by_patient}:
+                rows = [
+                    [
+                        change,
+                        fmean(each.by_patient),
+                        " to ".join(shown(end, column) for end in each.interval),
+                        *(_share_better(values, better) for values in (each.by_patient, each.by_round)),
+                        p,
+                    ]
+                    for (change, each), p in zip(known.items(), holm([each.p for each in known.values()]), strict=True)
+                ]
+                header = ["Change", column, "Interval", "Patients better", "Rounds better", "p"]
+                tables.append(Table(f"{title}: {column} {kind}", header, rows, PAIRED_CAPTION))
+        return tables
+
+
+def _spread(values: list[float], column: str) -> str:
+    parts = [fmean(values), stdev(values)] if len(values) > 1 else values
+    return " +/- ".join(shown(part, column) for part in parts) or "-"
+
+
+def _share_better(differences: list[float], better: int) -> str:
+    return f"{sum(better * each > 0 for each in differences)} of {len(differences)}"
