@@ -1,9 +1,14 @@
 """The GPU's ways of failing, acted by a session that runs on the CPU."""
 
+from concurrent.futures import ThreadPoolExecutor
+from threading import Barrier, Lock
+
 import numpy as np
 import pytest
 from models import linear_model
+from patients import fraction
 
+from cbct2ct import convert
 from cbct2ct.errors import DeviceError
 from cbct2ct.model import runtime
 from cbct2ct.model.file import INPUT, load_model
@@ -23,6 +28,34 @@ class Gpu:
         if len(inputs[INPUT]) > self.fits:
             raise RuntimeError("BFCArena::AllocateRawInternal Failed to allocate memory for requested buffer of size 9")
         return [self.cpu.run(names, inputs)[0] + self.error]
+
+
+class DriftingGpu(Gpu):
+    """Right on the probe, whose values are all below water's. Its gain is off wherever there is more."""
+
+    def run(self, names, inputs):
+        (outputs,) = self.cpu.run(names, inputs)
+        outputs[:, 0] += self.error * (inputs[INPUT].max() > 1)
+        return [outputs]
+
+
+class MeetingGpu(Gpu):
+    """A full batch ends only once another is under way."""
+
+    def __init__(self, model):
+        super().__init__(model)
+        self.meeting, self.lock, self.running, self.most = Barrier(2, timeout=60), Lock(), 0, 0
+
+    def run(self, names, inputs):
+        with self.lock:
+            self.running += 1
+            self.most = max(self.most, self.running)
+        if len(inputs[INPUT]) > 1:
+            self.meeting.wait()
+        outputs = super().run(names, inputs)
+        with self.lock:
+            self.running -= 1
+        return outputs
 
 
 @pytest.fixture
@@ -67,3 +100,22 @@ def test_a_gpu_that_does_not_really_work_is_not_used_and_not_claimed(model, inst
     assert cause in runner.device_note
     with pytest.raises(DeviceError, match=cause):
         Runner(model, "cuda")
+
+
+def test_two_batches_are_on_the_gpu_at_once_and_never_more(model, install):
+    gpu = install(MeetingGpu(model))
+    runner = Runner(model, "cuda")
+    with ThreadPoolExecutor(8) as pool:
+        outputs = list(pool.map(runner, [INPUTS + number for number in range(16)]))
+    assert gpu.most == 2
+    assert all(np.allclose(each[:, 1], INPUTS[:, 1] + number) for number, each in enumerate(outputs))
+
+
+@pytest.mark.parametrize(("gain_error", "device"), [(0, "cuda"), (0.002, "cpu")])
+def test_the_scan_itself_decides_whether_the_gpu_is_near_enough(model, install, gain_error, device):
+    install(DriftingGpu(model, error=gain_error))
+    runner, cbct = Runner(model), fraction().cbct
+    assert runner.device == "cuda"
+    sct = convert(cbct, model=runner)
+    assert sct.provenance.device == device
+    assert np.array_equal(sct.voxels, convert(cbct, model=Runner(model, "cpu")).voxels)

@@ -5,7 +5,7 @@ from patients import as_transform, fraction, planning_ct
 from scipy import ndimage
 
 from cbct2ct import register
-from cbct2ct.register.arrays import Trilinear
+from cbct2ct.register.arrays import Trilinear, separable
 from cbct2ct.register.bspline import volume_ratios
 
 
@@ -46,3 +46,12 @@ def test_volume_ratios_are_those_of_a_known_stretch_and_of_a_fold():
     points = np.einsum("ij,j...->i...", to_patient[:3, :3], np.indices((3, 4, 5)))
     for stretch, ratio in (([0.5, 0, 1], 3), ([-1.5, 0, 0], -0.5)):
         assert volume_ratios(points * np.reshape(stretch, (3, 1, 1, 1)), to_patient) == pytest.approx(ratio)
+
+
+@pytest.mark.parametrize(("new", "old"), [(300, 300), (40, 500), (500, 40)])
+def test_a_long_scan_is_filtered_band_by_band_as_it_would_be_whole(new, old):
+    rng = np.random.default_rng(0)
+    near = np.abs(np.linspace(0, 1.5, new)[:, None] - np.linspace(0, 1, old)) < 0.1  # the last rows are empty
+    matrices = [rng.random(near.shape) * near, rng.random((3, 4)), rng.random((2, 5))]
+    values = rng.random((2, old, 4, 5))
+    assert separable(values, matrices) == pytest.approx(np.einsum("nzyx,az,by,cx->nabc", values, *matrices))

@@ -1,14 +1,15 @@
 """The network's correction, applied slice by slice on the CBCT's own grid."""
 
 from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
 
-import cv2
 import numpy as np
 import SimpleITK as sitk
 
 from cbct2ct.errors import ModelError
 from cbct2ct.image.axial import Axial
-from cbct2ct.image.scan import AIR_HU, image_like
+from cbct2ct.image.scan import AIR_HU, blank_like, image_like, writable
+from cbct2ct.image.slices import THREADS
 from cbct2ct.image.survey import Survey
 from cbct2ct.image.units import to_hu
 from cbct2ct.model.frames import Frame
@@ -16,45 +17,52 @@ from cbct2ct.model.runner import Runner
 from cbct2ct.progress import Progress, silent
 
 LOWEST_HU, HIGHEST_HU = -1024, 32767
-CHUNK_SLICES = 32  # bounds the memory that a long scan takes
 
 
 def generate(runner: Runner, cbct: Survey, progress: Progress = silent) -> sitk.Image:
-    """Whole HU in 16 bits. Outside the field of view is air."""
-    recipe, field, box, slices = runner.model.card.recipe, cbct.field, cbct.field.box, cbct.field.slices
-    voxels = np.full(cbct.scan.voxels.shape, AIR_HU, np.int16)
-    sct = Axial.of(voxels, cbct.scan.image).voxels[:, box[0], box[1]]
-    shrunken: dict[int, tuple[Frame, np.ndarray]] = {}
+    """Whole HU in 16 bits. Outside the field of view is air.
 
-    def shrink(index: int) -> None:
-        attenuation, inside = cbct.attenuation(index, box), field.mask(index, box)
-        frame = recipe.frame(attenuation, inside, cbct.axial.pixel_mm)
-        shrunken[index] = frame, recipe.shrink(attenuation, inside, frame)
+    Each thread takes a batch all the way and waits for no other, so a GPU computes while the cores resample.
+    """
+    recipe, field, box, slices = runner.model.card.recipe, cbct.field, cbct.field.box, cbct.field.slices
+    image = blank_like(cbct.scan.image)
+    voxels = writable(image)
+    sct = Axial.of(voxels, image).voxels[:, box[0], box[1]]
+    voxels.fill(AIR_HU)
 
     def neighbours(index: int) -> list[int]:
         return recipe.neighbours(index, len(sct), cbct.axial.slice_mm)
 
-    def convert_batch(indices: np.ndarray) -> None:
-        inputs = [recipe.network_input([shrunken[other][1] for other in neighbours(index)]) for index in indices]
-        rows, columns = inputs[0].shape[1:]
-        outputs = runner(np.stack([recipe.pad(channels, (rows, columns)) for channels in inputs]))[..., :rows, :columns]
+    middle = int(slices[len(slices) // 2])
+
+    @lru_cache((THREADS + 1) * runner.batch_size + int(np.ptp(neighbours(middle))))
+    def shrunken(index: int) -> tuple[Frame, np.ndarray]:
+        attenuation, inside = cbct.attenuation(index, box), field.mask(index, box)
+        frame = recipe.frame(attenuation, inside, cbct.axial.pixel_mm)
+        return frame, recipe.shrink(attenuation, inside, frame)
+
+    def network_input(index: int) -> np.ndarray:
+        channels = recipe.network_input([shrunken(other)[1] for other in neighbours(index)])
+        return recipe.pad(channels, channels.shape[1:])
+
+    def convert_batch(indices: list[int]) -> int:
+        own, outputs = [shrunken(index) for index in indices], runner(np.stack(list(map(network_input, indices))))
+        rows, columns = own[0][0].shape
+        outputs = outputs[..., :rows, :columns]
         if not np.isfinite(outputs).all():
             raise ModelError("The model gave values that are not numbers. Train it again, or choose another.")
-        for index, output in zip(indices, outputs, strict=True):
-            frame, (seen, _) = shrunken[index]
+        for index, (frame, (seen, _)), output in zip(indices, own, outputs, strict=True):
             hu = np.rint(to_hu(frame.correct(cbct.attenuation(index, box), seen, output))).clip(LOWEST_HU, HIGHEST_HU)
             np.copyto(sct[index], hu, "unsafe", where=field.mask(index, box))
+        return len(indices)
 
-    with ThreadPoolExecutor(min(cv2.getNumberOfCPUs(), 16)) as pool:
-        for start in range(0, len(slices), CHUNK_SLICES):
-            progress("Converting", start, len(slices))
-            chunk = slices[start : start + CHUNK_SLICES]
-            needed = {other for index in chunk for other in neighbours(index)}
-            shrunken = {index: shrunken[index] for index in needed & shrunken.keys()}
-            list(pool.map(shrink, needed - shrunken.keys()))
-            list(pool.map(convert_batch, np.array_split(chunk, -(-len(chunk) // runner.batch_size))))
-    progress("Converting", len(slices), len(slices))
-    return image_like(voxels, cbct.scan.image)
+    runner.hold_to_cpu(network_input(middle)[None])
+    batches = [part.tolist() for part in np.array_split(slices, -(-len(slices) // runner.batch_size))]
+    progress("Converting", done := 0, len(slices))
+    with ThreadPoolExecutor(THREADS) as pool:
+        for count in pool.map(convert_batch, batches):
+            progress("Converting", done := done + count, len(slices))
+    return image
 
 
 def uncorrected(cbct: Survey) -> sitk.Image:

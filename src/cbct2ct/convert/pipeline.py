@@ -39,9 +39,14 @@ def convert_scan(
         from cbct2ct.convert.guided import match, plan_on
 
         matched = match(survey, planning, progress)
-        sct = generate(runner, survey, progress) if runner else uncorrected(survey)
-        record = replace(_record(survey, runner), checks=checks)
-        return plan_on(sct, matched, body, record, uncertainty, progress)
+        return plan_on(
+            generate(runner, survey, progress) if runner else uncorrected(survey),
+            matched,
+            body,
+            replace(_record(survey, runner), checks=checks),
+            uncertainty,
+            progress,
+        )
     if runner is None:
         raise InputError("With no network, only a planning CT can correct the CBCT. Give one with --planning-ct.")
     sct = generate(runner, survey, progress)

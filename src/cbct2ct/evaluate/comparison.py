@@ -12,8 +12,8 @@ import SimpleITK as sitk
 from cbct2ct.errors import InputError
 from cbct2ct.evaluate.grids import air_filled, axial, body_of, field_of, labels_on, same_grid
 from cbct2ct.evaluate.placement import Placement, frame_of, lies_elsewhere, place, require_same_patient
-from cbct2ct.evaluate.slices import in_parallel
 from cbct2ct.image.scan import Scan, image_like
+from cbct2ct.image.slices import in_parallel
 from cbct2ct.image.survey import Survey
 from cbct2ct.io import read_scan
 from cbct2ct.io.fingerprint import fingerprint

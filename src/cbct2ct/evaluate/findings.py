@@ -6,8 +6,8 @@ from cbct2ct.evaluate.comparison import Comparison
 from cbct2ct.evaluate.evaluation import SCANS, Evaluation
 from cbct2ct.evaluate.placement import frame_of
 from cbct2ct.evaluate.roi import Tolerances
-from cbct2ct.evaluate.slices import occupied
 from cbct2ct.evaluate.verdict import Finding, Limit
+from cbct2ct.image.slices import occupied
 
 # Gas moves between two scans, so its bias says little of the sCT; WET and dose show what it does.
 JUDGED_TISSUES = {"soft tissue": "soft-tissue", "skeleton": "bone-and-air", "lung": "bone-and-air"}

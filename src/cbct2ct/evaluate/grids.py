@@ -5,10 +5,10 @@ from itertools import product
 import numpy as np
 import SimpleITK as sitk
 
-from cbct2ct.evaluate.slices import in_parallel
 from cbct2ct.image.body import body_mask
 from cbct2ct.image.sampling import apply_affine, index_to_patient
 from cbct2ct.image.scan import AIR_HU, Scan
+from cbct2ct.image.slices import in_parallel
 from cbct2ct.image.survey import Survey
 from cbct2ct.image.units import to_attenuation
 

@@ -6,9 +6,9 @@ import numpy as np
 from cbct2ct.evaluate.comparison import Comparison
 from cbct2ct.evaluate.evaluation import SCANS, Picture
 from cbct2ct.evaluate.places import Places
-from cbct2ct.evaluate.slices import box_of, occupied
 from cbct2ct.image.picture import grey, png
 from cbct2ct.image.sampling import apply_affine, index_to_patient
+from cbct2ct.image.slices import box_of, occupied
 
 WINDOW_HU, DIFFERENCE_HU = (-400, 400), 200
 WIDTH_PX, MARGIN_PX = 440, 12

@@ -18,11 +18,11 @@ from cbct2ct.evaluate.measures.protocols import PROTOCOLS
 from cbct2ct.evaluate.pictures import scan_pictures
 from cbct2ct.evaluate.places import choose_places, measure_profiles, measure_rois, read_structure_masks
 from cbct2ct.evaluate.result import conversion_facts, made_now
-from cbct2ct.evaluate.slices import occupied
 from cbct2ct.evaluate.tissues.labels import label_scans
 from cbct2ct.evaluate.tissues.scores import tissue_hu, tissue_shapes
 from cbct2ct.evaluate.verdict import limits_with
 from cbct2ct.evaluate.wet import polar_wet, wet_error
+from cbct2ct.image.slices import occupied
 from cbct2ct.progress import Progress
 
 if TYPE_CHECKING:

@@ -12,9 +12,9 @@ from cbct2ct.evaluate.comparison import Comparison
 from cbct2ct.evaluate.evaluation import RoiValues
 from cbct2ct.evaluate.profile import Profile, line_profile
 from cbct2ct.evaluate.roi import Box, Ellipsoid, Mask, Region, roi_statistics
-from cbct2ct.evaluate.slices import box_of, occupied
 from cbct2ct.evaluate.tissues import SOFT_TISSUE, TISSUES
 from cbct2ct.image.sampling import VoxelView, apply_affine, index_to_patient
+from cbct2ct.image.slices import box_of, occupied
 from cbct2ct.io import read_scan
 
 SQUARE_MM = (4.0, 20.0)

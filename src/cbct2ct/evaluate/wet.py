@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from cbct2ct.evaluate.curve import Curve
-from cbct2ct.evaluate.slices import box_of, in_parallel, kernel
+from cbct2ct.image.slices import box_of, in_parallel, kernel
 
 ANGLES_DEGREES = np.arange(360)  # as the gantry's for a head-first supine patient: 0 is anterior, 90 is left
 SKIN_MM = 3.0  # the blurred edge of the body counts too

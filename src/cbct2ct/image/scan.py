@@ -17,9 +17,10 @@ AIR_HU = -1000.0
 class _Voxels:
     """SimpleITK's own view does not keep its image alive, and reads freed memory once that has gone."""
 
-    def __init__(self, image: sitk.Image) -> None:
+    def __init__(self, image: sitk.Image, read_only: bool = True) -> None:
         self.image, self.view = image, sitk.GetArrayViewFromImage(image)
-        self.__array_interface__ = self.view.__array_interface__
+        interface = self.view.__array_interface__
+        self.__array_interface__ = interface | {"data": (interface["data"][0], read_only)}
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,17 @@ class Scan:
     def voxels(self) -> np.ndarray:
         """A read-only view, indexed [slice, row, column]."""
         return np.asarray(_Voxels(self.image))
+
+
+def blank_like(grid: sitk.Image, pixel_type: int = sitk.sitkInt16) -> sitk.Image:
+    image = sitk.Image(grid.GetSize(), pixel_type)
+    image.CopyInformation(grid)
+    return image
+
+
+def writable(new_image: sitk.Image) -> np.ndarray:
+    """To fill an image in place, which saves a copy. Only for one just made: SimpleITK's copies share their voxels."""
+    return np.asarray(_Voxels(new_image, read_only=False))
 
 
 def image_like(voxels: np.ndarray, grid: sitk.Image) -> sitk.Image:

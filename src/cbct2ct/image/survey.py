@@ -10,6 +10,7 @@ from cbct2ct.image.body import body_mask
 from cbct2ct.image.calibration import offset_to_hu
 from cbct2ct.image.field import FieldOfView, find_field_of_view
 from cbct2ct.image.scan import Scan
+from cbct2ct.image.slices import in_parallel
 from cbct2ct.image.units import to_attenuation
 
 PIXEL_MM = 2.5
@@ -52,9 +53,8 @@ class Survey:
         tissue: list[np.ndarray] = []
         areas, strays, cut_levels = [], [], []
         darkest = self.field.padding + self.offset_hu
-        for index in slices:
-            plane, inside = self._coarse(index, box)
-            body = body_mask(plane, inside, PIXEL_MM)
+        outlined = in_parallel(lambda index: self._coarse(index, box), slices)
+        for index, (plane, inside, body) in zip(slices, outlined, strict=True):
             if not body.any():
                 continue
             areas.append(np.count_nonzero(body) * PIXEL_MM**2 / 100)
@@ -77,7 +77,8 @@ class Survey:
         area_cm2, dense_share = float(np.percentile(areas, 25)), float(np.mean(values > 1.5 * level))
         return BodyMeasures(area_cm2, 1000 * level - 1000, darkest, unevenness, dense_share, cut, len(areas))
 
-    def _coarse(self, index: int, box: tuple[slice, slice]) -> tuple[np.ndarray, np.ndarray]:
+    def _coarse(self, index: int, box: tuple[slice, slice]) -> tuple[np.ndarray, ...]:
+        """The slice, the field and the body."""
         steps = [max(1, int(PIXEL_MM / 2 / mm)) for mm in self.axial.pixel_mm]  # two samples across a pixel will do
         rows, columns = (slice(part.start, part.stop, step) for part, step in zip(box, steps, strict=True))
         plane, inside = self.attenuation(index, (rows, columns)), self.field.mask(index, (rows, columns))
@@ -88,4 +89,4 @@ class Survey:
         coarse, share = (
             cv2.resize(each, size[::-1], interpolation=cv2.INTER_AREA) for each in (plane, inside.astype(np.float32))
         )
-        return coarse, share > 0.99
+        return coarse, share > 0.99, body_mask(coarse, share > 0.99, PIXEL_MM)

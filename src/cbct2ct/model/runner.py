@@ -1,6 +1,8 @@
 """Runs a model on the GPU where that really works, and otherwise on the CPU."""
 
 import re
+from contextlib import nullcontext
+from threading import Semaphore
 
 import numpy as np
 
@@ -10,40 +12,56 @@ from cbct2ct.model.file import INPUT, Model
 
 DEVICES = ("auto", "cpu", "cuda")
 GPU_BATCH = 16
-GPU_TOLERANCE = 0.002  # relative to water: 2 HU
+# Each run has a CUDA stream of its own, so one batch is copied while the other computes. More would only take memory.
+GPU_RUNS = 2
+GPU_TOLERANCE = 0.001  # relative to water, for the gain and for the offset: 2 HU together
 _OUT_OF_MEMORY = re.compile(r"out of memory|failed to allocate|alloc_failed|available memory of", re.IGNORECASE)
 
 
 class Runner:
-    """`device` is where the network runs; `device_note` says why that is not the GPU."""
+    """`device` is where the network runs; `device_note` says why that is not the GPU. Threads may share one."""
 
     def __init__(self, model: Model, device: str = "auto") -> None:
         if device not in DEVICES:
             raise InputError(f"There is no device called {device}. Choose one of: {', '.join(DEVICES)}.")
         self.model, self._may_use_cpu = model, device != "cuda"
+        self._gpu_turns = Semaphore(GPU_RUNS)
         self._use_cpu("")
         if device != "cpu":
             try:
-                self._session, self.device, self.batch_size = _working_gpu_session(model), "cuda", GPU_BATCH
+                self._session, self.device, self.batch_size = _started_gpu_session(model), "cuda", GPU_BATCH
             except Exception as error:  # ONNX Runtime's errors share no base class
                 self._leave_gpu(str(error))
+        self.hold_to_cpu(probe(model))
 
     def __call__(self, inputs: np.ndarray) -> np.ndarray:
         """[slice, channel, row, column] -> [slice, gain and offset, row, column]."""
         outputs, done = [], 0
         while done < len(inputs):
             batch, session = inputs[done : done + self.batch_size], self._session
+            on_cpu = session is self.model.cpu_session
             try:
-                outputs.append(session.run(None, {INPUT: batch})[0])
+                with nullcontext() if on_cpu else self._gpu_turns:
+                    outputs.append(session.run(None, {INPUT: batch})[0])
                 done += len(batch)
             except Exception as error:
-                if session is self.model.cpu_session:
+                if on_cpu:
                     raise DeviceError(f"The model failed on the CPU: {error}") from error
                 if len(batch) > 1 and _OUT_OF_MEMORY.search(str(error)):
                     self.batch_size = len(batch) // 2
                 else:
                     self._leave_gpu(str(error))
         return np.concatenate(outputs)
+
+    def hold_to_cpu(self, inputs: np.ndarray) -> None:
+        """Gives up the GPU if it would move one of these slices' voxels by more than 2 HU."""
+        if self.device == "cpu":
+            return
+        brightest = inputs.max(axis=1)  # a gain's error grows with what it multiplies
+        weights = np.stack([brightest, np.ones_like(brightest)], axis=1)
+        on_gpu, on_cpu = self(inputs), Runner(self.model, "cpu")(inputs)
+        if not np.allclose(weights * on_gpu, weights * on_cpu, rtol=0, atol=GPU_TOLERANCE, equal_nan=True):
+            self._leave_gpu("It gave other values than the CPU. Update the NVIDIA driver.")
 
     def _use_cpu(self, note: str) -> None:
         self._session, self.device, self.device_note, self.batch_size = self.model.cpu_session, "cpu", note, 1
@@ -62,13 +80,11 @@ def probe(model: Model) -> np.ndarray:
     return np.random.default_rng(0).random(shape, np.float32)
 
 
-def _working_gpu_session(model: Model) -> runtime.Session:
+def _started_gpu_session(model: Model) -> runtime.Session:
     if not runtime.has_cuda_build():
         raise DeviceError("This build of ONNX Runtime has no CUDA. For a GPU, install onnxruntime-gpu in its place.")
-    session, inputs = runtime.open_session(model.content, runtime.CUDA), {INPUT: probe(model)}
-    on_gpu = session.run(None, inputs)[0]
+    session = runtime.open_session(model.content, runtime.CUDA)
+    session.run(None, {INPUT: probe(model)})  # the providers are true only after a run
     if runtime.CUDA not in session.get_providers():
         raise DeviceError("CUDA did not start. Check the NVIDIA driver, and that CUDA and cuDNN are installed.")
-    if not np.allclose(on_gpu, model.cpu_session.run(None, inputs)[0], atol=GPU_TOLERANCE, rtol=0):
-        raise DeviceError("It gave other values than the CPU. Update the NVIDIA driver.")
     return session

@@ -20,7 +20,7 @@ def open_session(model: bytes, provider: str) -> Session:
     settings = {}
     if provider == CUDA:
         onnxruntime.preload_dlls()
-        # TF32 keeps ten bits of each value, which moves HU.
+        # TF32 keeps ten bits of each value, as float16 does, which moves some voxels by more than 2 HU.
         settings = {"use_tf32": "0", "cudnn_conv_algo_search": "HEURISTIC"}
     # Left to itself, ONNX Runtime would carry on with the CPU and not say so.
     return onnxruntime.InferenceSession(model, options, [provider], [settings], enable_fallback=False)

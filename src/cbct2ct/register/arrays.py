@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 MAX_REMAP_SIDE = 32_000
+BAND_ROWS = 128
 
 
 class Trilinear:
@@ -66,9 +67,23 @@ def separable(values: np.ndarray, matrices: Sequence[np.ndarray]) -> np.ndarray:
     """Applies one [new, old] matrix along each of the last three axes."""
     along_z, along_y, along_x = matrices
     lead, (slices, rows, columns) = values.shape[:-3], values.shape[-3:]
-    values = (along_z @ values.reshape(*lead, slices, -1)).reshape(*lead, -1, rows, columns)
+    values = _banded_product(along_z, values.reshape(*lead, slices, -1)).reshape(*lead, -1, rows, columns)
     values = along_y @ values
     return (values.reshape(-1, columns) @ along_x.T).reshape(*values.shape[:-1], -1)
+
+
+def _banded_product(matrix: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """A slice draws only on those near it. Skipping the zeros keeps a long scan's time in proportion to its length."""
+    if max(matrix.shape) <= BAND_ROWS:
+        return matrix @ values
+    product = np.zeros((*values.shape[:-2], len(matrix), values.shape[-1]), np.result_type(matrix, values))
+    step = max(1, BAND_ROWS * len(matrix) // max(matrix.shape) // 2)
+    for start in range(0, len(matrix), step):
+        rows = slice(start, start + step)
+        if (used := np.flatnonzero(matrix[rows].any(axis=0))).size:
+            band = slice(used[0], used[-1] + 1)
+            np.matmul(matrix[rows, band], values[..., band, :], out=product[..., rows, :])
+    return product
 
 
 def affine_grid(matrix: np.ndarray, shape: Sequence[int]) -> np.ndarray:

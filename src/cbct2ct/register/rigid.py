@@ -6,6 +6,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from cbct2ct.image.sampling import apply_affine
+from cbct2ct.image.slices import in_parallel
 from cbct2ct.register.arrays import scaling
 from cbct2ct.register.match import Match, bone_weights
 from cbct2ct.register.search import likely_shifts
@@ -35,7 +36,8 @@ def rough_places(moving: Volume, fixed: Volume, start: np.ndarray | None) -> lis
 def _ranked(moving: Volume, fixed: Volume, starts: list[np.ndarray], on_bone: bool) -> list[np.ndarray]:
     """The different maps that the starts lead to, best first."""
     distinct: list[np.ndarray] = []
-    for rigid, _ in sorted((refine(moving, fixed, each, on_bone) for each in starts), key=lambda each: -each[1]):
+    refined = in_parallel(lambda start: refine(moving, fixed, start, on_bone), starts)
+    for rigid, _ in sorted(refined, key=lambda each: -each[1]):
         if all(distance_mm(rigid, other, fixed.points_mm) > fixed.spacing_mm[0] for other in distinct):
             distinct.append(rigid)
     return distinct

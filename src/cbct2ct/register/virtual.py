@@ -9,6 +9,7 @@ from scipy import ndimage
 
 from cbct2ct.image.body import body_mask
 from cbct2ct.image.scan import AIR_HU
+from cbct2ct.image.slices import each, in_parallel
 from cbct2ct.image.survey import Survey
 from cbct2ct.image.units import to_attenuation, to_hu
 
@@ -25,11 +26,12 @@ def give_gas(dct: np.ndarray, cbct: Survey) -> None:
     """In place, on float32 axial slices of the CBCT's grid. Gas that went becomes water; lungs are left alone."""
     box, pixel_mm = cbct.field.box, float(np.mean(cbct.axial.pixel_mm))
     dct = dct[:, box[0], box[1]]
-    hu = np.where(np.isfinite(dct), dct, np.float32(AIR_HU))
-    bodies = np.stack([body_mask(to_attenuation(plane), np.ones(plane.shape, bool), pixel_mm) for plane in hu])
+    hu = each(lambda plane: np.where(np.isfinite(plane), plane, np.float32(AIR_HU)), dct)
+    bodies = each(lambda plane: body_mask(to_attenuation(plane), np.ones(plane.shape, bool), pixel_mm), hu)
     lungs = _lungs(hu, bodies, pixel_mm, cbct.axial.slice_mm)
     small, skin = _square(3, pixel_mm), _square(2 * UNDER_SKIN_MM, pixel_mm)
-    for index in cbct.field.slices:
+
+    def give(index: int) -> None:
         planned, seen = dct[index], cbct.attenuation(index, box)
         body = bodies[index] & body_mask(seen, cbct.field.mask(index, box), pixel_mm)
         deep = cv2.erode((body & ~lungs[index]).view(np.uint8), skin, borderValue=0).view(bool)
@@ -41,6 +43,8 @@ def give_gas(dct: np.ndarray, cbct: Survey) -> None:
         pocket = cv2.dilate(gas, small).view(bool) & deep
         solid = np.interp(share[pocket], (2 * GAS_SHARE - TISSUE_SHARE, TISSUE_SHARE), (0, 1))
         planned[pocket] = np.minimum(planned[pocket], to_hu(solid))
+
+    in_parallel(give, cbct.field.slices)
 
 
 def _lungs(hu: np.ndarray, body: np.ndarray, pixel_mm: float, slice_mm: float) -> np.ndarray:

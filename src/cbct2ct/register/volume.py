@@ -10,7 +10,9 @@ import SimpleITK as sitk
 from cbct2ct.errors import InputError
 from cbct2ct.image.axial import Axial
 from cbct2ct.image.body import body_mask
+from cbct2ct.image.circles import Circle
 from cbct2ct.image.sampling import apply_affine
+from cbct2ct.image.slices import box_of, in_parallel
 from cbct2ct.image.survey import Survey
 from cbct2ct.register.arrays import Trilinear, affine_grid, scaling, separable
 
@@ -43,7 +45,8 @@ class Volume:
         )
         values = np.full((field.slices[-1] + 1 - first, *shape), np.nan, np.float32)
         body = np.zeros_like(values)
-        for index, circle in enumerate(field.circles):
+
+        def shrink(index: int, circle: Circle | None) -> None:
             if circle is not None:
                 plane = cv2.resize(survey.attenuation(index, box), shape[::-1], interpolation=cv2.INTER_AREA)
                 radius_mm = np.hypot(rows_mm[:, None] - circle.row_mm, columns_mm - circle.column_mm)
@@ -51,6 +54,8 @@ class Volume:
                 body[index - first] = outline = body_mask(plane, inside, voxel_mm)
                 known = inside & ~_lost_in_shade(plane, outline, voxel_mm)
                 np.copyto(values[index - first], plane.clip(0, DENSEST), where=known)
+
+        in_parallel(shrink, range(len(field.circles)), field.circles)
         if not body.any():
             raise InputError("No patient or phantom can be found in one of the scans. Give a CT or CBCT, in HU.")
         to_patient = axial_to_patient(survey.scan.image) @ scaling([1, *steps], [first, *starts])
@@ -101,9 +106,7 @@ class Volume:
         return Volume(values, separable(self.body, matrices), self.to_patient @ scaling(steps, (steps - 1) / 2))
 
     def _cut_to_body(self) -> "Volume":
-        margins = np.ceil(2 * AROUND_BODY_MM / self.spacing_mm).astype(int)
-        spans = (np.flatnonzero(self.body.any(axis=others)) for others in ((1, 2), (0, 2), (0, 1)))
-        box = tuple(slice(max(0, span[0] - n), span[-1] + n + 1) for span, n in zip(spans, margins, strict=True))
+        box = box_of(self.body, np.ceil(2 * AROUND_BODY_MM / self.spacing_mm))
         shift = scaling([1, 1, 1], [part.start for part in box])
         return Volume(self.values[box], self.body[box], self.to_patient @ shift)
 

@@ -6,6 +6,7 @@ import SimpleITK as sitk
 
 from cbct2ct.image.axial import Axial
 from cbct2ct.image.scan import AIR_HU
+from cbct2ct.image.slices import each
 from cbct2ct.register.arrays import Trilinear, affine_grid, scaling, turned
 from cbct2ct.register.bspline import BSpline
 from cbct2ct.register.volume import axial_to_patient
@@ -26,7 +27,8 @@ def warp(
     to_fixed = axial_to_patient(grid) if grid_to_fixed is None else grid_to_fixed @ axial_to_patient(grid)
     to_moving = np.linalg.inv(axial_to_patient(moving)) @ rigid
     displacement = _Displacement(spline) if spline else None
-    for number, plane in enumerate(target.voxels):
+
+    def resample(number: int) -> np.ndarray:
         lattice = to_fixed @ scaling([1, step, step], [number, -(step + 1) / 2, -(step + 1) / 2])
         index = affine_grid(to_moving @ lattice, shape)
         if displacement:
@@ -34,16 +36,15 @@ def warp(
         fine = (
             cv2.resize(axis[0], None, fx=step, fy=step)[step : step + rows, step : step + columns] for axis in index
         )
-        plane[:] = sample(np.stack(list(fine)))
+        return sample(np.stack(list(fine)))
+
+    each(resample, range(len(target.voxels)), out=target.voxels)
     return values
 
 
 def filled(hu: np.ndarray) -> np.ndarray:
     """As int16, with air where there is no data."""
-    whole = np.empty(hu.shape, np.int16)
-    for source, target in zip(hu, whole, strict=True):
-        target[:] = np.rint(np.where(np.isnan(source), AIR_HU, source)).clip(-32768, 32767)
-    return whole
+    return each(lambda plane: np.rint(np.where(np.isnan(plane), AIR_HU, plane)).clip(-32768, 32767).astype("i2"), hu)
 
 
 def affine_transform(matrix: np.ndarray) -> sitk.Transform:

@@ -3,13 +3,15 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+import cv2
 import numpy as np
 import SimpleITK as sitk
 
 from cbct2ct.convert.guided.matching import Matched
 from cbct2ct.image.axial import Axial
 from cbct2ct.image.sampling import apply_affine
-from cbct2ct.image.scan import image_like
+from cbct2ct.image.scan import blank_like, writable
+from cbct2ct.image.slices import box_of, each
 from cbct2ct.io.limits import check_size
 from cbct2ct.register.arrays import scaling
 from cbct2ct.register.bspline import placed
@@ -37,7 +39,7 @@ class Canvas:
         if matched.placement.frame == "planning":
             return cls(plan.axial.voxels.shape, axial_to_patient(plan.scan.image), planning_to_cbct, plan.scan.image)
         to_patient = axial_to_patient(matched.cbct.scan.image)
-        matter = bounds(plan.axial.voxels > -900 - plan.offset_hu)
+        matter = box_of(plan.axial.voxels > -900 - plan.offset_hu)
         reach = _reach(matter, np.linalg.inv(to_patient) @ planning_to_cbct @ axial_to_patient(plan.scan.image))
         start = np.minimum(0, np.rint(reach[0])).astype(int)
         shape = np.maximum(matched.cbct.axial.voxels.shape, np.rint(reach[1]) + 1).astype(int) - start
@@ -64,29 +66,24 @@ class Canvas:
         starts, stops = (np.clip(end, 0, self.shape).astype(int).tolist() for end in (low, np.ceil(high) + 1))
         return tuple(map(slice, starts, stops))
 
-    def from_cbct(self, image: sitk.Image) -> np.ndarray:
-        """An image in the CBCT's coordinates; NaN where it has no data."""
+    def from_cbct(self, image: sitk.Image, fill: float) -> np.ndarray:
+        """An image in the CBCT's coordinates; `fill` where it has no data."""
         # Finer voxels are averaged first, or their noise would be sampled whole.
         own_mm = np.abs(np.reshape(image.GetDirection(), (3, 3))).T @ self.spacing_mm[::-1]
         bins = np.clip(own_mm / image.GetSpacing() + 0.2, 1, image.GetSize()).astype(int)
         image = sitk.BinShrink(image, bins.tolist()) if bins.max() > 1 else image
-        return warp(image, self.grid, self.to_cbct, None, None)
+        values = warp(image, self.grid, self.to_cbct, None, None)
+        return each(lambda plane: cv2.patchNaNs(plane, fill), values, out=values)
 
     def axial(self, voxels: np.ndarray) -> Axial:
         slice_mm, row_mm, column_mm = self.spacing_mm.tolist()
         return Axial(voxels, slice_mm, (row_mm, column_mm))
 
     def image(self, voxels: np.ndarray) -> sitk.Image:
-        if self.stored is None:
-            return image_like(voxels, self.grid)
-        stored = np.empty(self.stored.GetSize()[::-1], voxels.dtype)
-        Axial.of(stored, self.stored).voxels[:] = voxels
-        return image_like(stored, self.stored)
-
-
-def bounds(mask: np.ndarray) -> Box:
-    spans = (np.flatnonzero(mask.any(axis=others)) for others in ((1, 2), (0, 2), (0, 1)))
-    return tuple(slice(int(span[0]), int(span[-1]) + 1) for span in spans)
+        pixel_type = sitk.GetImageFromArray(voxels[:1, :1, :1]).GetPixelID()
+        image = blank_like(self.grid if self.stored is None else self.stored, pixel_type)
+        Axial.of(writable(image), image).voxels[:] = voxels
+        return image
 
 
 def _reach(box: Box, matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

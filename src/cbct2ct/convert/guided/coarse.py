@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from cbct2ct.convert.guided.planes import each
+from cbct2ct.image.slices import each
 from cbct2ct.register.arrays import separable
 
 PIXEL_MM = 3.0

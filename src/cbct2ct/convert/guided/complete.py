@@ -12,6 +12,7 @@ from cbct2ct.convert.guided.planes import morphed
 from cbct2ct.convert.guided.planned import Planned
 from cbct2ct.convert.result import Source
 from cbct2ct.image.scan import AIR_HU
+from cbct2ct.image.slices import each, in_parallel
 from cbct2ct.image.units import to_attenuation, to_hu
 
 MATTER_HU = -950
@@ -27,13 +28,18 @@ class Completed:
 def complete(
     seen: np.ndarray, trust: np.ndarray, carried: np.ndarray, box: Box, planned: Planned, pixel_mm: float
 ) -> Completed:
-    """The arrays fill the box: the corrected CBCT and what is carried beyond it, relative to water, and the trust."""
-    patient, inner = planned.patient.copy(), box[1:]
-    sources = np.where(patient > MATTER_HU, np.uint8(Source.DEFORMED), np.uint8(Source.NOTHING))
-    sources[planned.repeated & (sources > 0)] = Source.REPEATED
-    for index, day, share, carry in zip(range(box[0].start, box[0].stop), seen, trust, carried, strict=True):
+    """The arrays fill the box: the corrected CBCT and what is carried beyond it, relative to water, and the trust.
+
+    The planned patient is given its couch in place.
+    """
+    patient, sources, inner = planned.patient.copy(), np.empty(planned.patient.shape, np.uint8), box[1:]
+
+    def label(hu: np.ndarray, repeated: np.ndarray) -> np.ndarray:
+        return np.where(hu > MATTER_HU, np.where(repeated, Source.REPEATED, Source.DEFORMED), Source.NOTHING)
+
+    def blend_in(index: int, day: np.ndarray, share: np.ndarray, carry: np.ndarray) -> None:
         # Outlines are found in the whole slice: cut to the field, a lung would lie open to the air.
-        plan, fixtures = (to_attenuation(each[index].astype(np.float32)) for each in (patient, planned.fixtures))
+        plan, fixtures = (to_attenuation(volume[index].astype(np.float32)) for volume in (patient, planned.fixtures))
         blend, rest = plan.copy(), (1 - share) * (plan[inner] + carry)
         blend[inner] = rest + share * day
         kept = days_patient(blend, plan, fixtures, pixel_mm)[inner] if share.any() else True
@@ -41,11 +47,15 @@ def complete(
         hu[:] = np.rint(to_hu(np.where(kept, blend[inner], rest))).clip(LOWEST_HU, HIGHEST_HU)
         labels[((share > 0) | (carry < 0)) & (hu > MATTER_HU)] = Source.BLEND
         labels[share == 1] = Source.CBCT
-    deformed = planned.patient.copy()
-    for hu, dct, labels, fixtures in zip(patient, deformed, sources, planned.fixtures, strict=True):
+
+    def add_fixtures(hu: np.ndarray, dct: np.ndarray, labels: np.ndarray, fixtures: np.ndarray) -> None:
         labels[_add_fixtures(hu, fixtures, pixel_mm)] = Source.FIXTURE
         _add_fixtures(dct, fixtures, pixel_mm)
-    return Completed(patient, sources, deformed)
+
+    each(label, patient, planned.repeated, out=sources)
+    in_parallel(blend_in, range(box[0].start, box[0].stop), seen, trust, carried)
+    in_parallel(add_fixtures, patient, planned.patient, sources, planned.fixtures)
+    return Completed(patient, sources, planned.patient)
 
 
 def _add_fixtures(hu: np.ndarray, fixtures: np.ndarray, pixel_mm: float) -> np.ndarray:

@@ -3,9 +3,10 @@
 import cv2
 import numpy as np
 
-from cbct2ct.convert.guided.planes import distance_mm, each, morphed, window
+from cbct2ct.convert.guided.planes import distance_mm, morphed, window
 from cbct2ct.image.axial import spread
 from cbct2ct.image.body import body_mask
+from cbct2ct.image.slices import each
 from cbct2ct.image.survey import Survey
 
 THIN_MM = 5.0  # masks, couch shells and sheets
@@ -20,9 +21,9 @@ def planned_patient(planning: Survey) -> np.ndarray:
     """The body, with any bolus and the skin's soft edge, in the planning CT's axial slices."""
     pixel_mm = float(np.mean(planning.axial.pixel_mm))
     count = len(planning.axial.voxels)
-    bodies = np.stack([solid_body(planning.attenuation(index, EVERYWHERE), pixel_mm) for index in range(count)])
+    bodies = each(lambda index: solid_body(planning.attenuation(index, EVERYWHERE), pixel_mm), range(count))
     couch = _couch_top(planning, bodies, pixel_mm)
-    return each(lambda body: morphed(body & ~couch, cv2.MORPH_DILATE, 3, pixel_mm) & ~couch, bodies)
+    return each(lambda body: morphed(body & ~couch, cv2.MORPH_DILATE, 3, pixel_mm) & ~couch, bodies, out=bodies)
 
 
 def solid_body(attenuation: np.ndarray, pixel_mm: float) -> np.ndarray:

@@ -4,7 +4,8 @@ import cv2
 import numpy as np
 
 from cbct2ct.convert.guided.coarse import enlarged
-from cbct2ct.convert.guided.planes import each, window
+from cbct2ct.convert.guided.planes import window
+from cbct2ct.image.slices import each
 
 WINDOW_MM = 9.0
 NOISE_MULTIPLE = 3.0
@@ -12,10 +13,8 @@ FAINTEST = 0.02  # a weaker difference than this is a streak
 MOST_NOISE = 0.02  # beyond this the scans differ in more than noise
 
 
-def remove_noise(
-    seen: np.ndarray, planned: np.ndarray, usable: np.ndarray, alike: np.ndarray, pixel_mm: float
-) -> np.ndarray:
-    """The difference keeps its local mean, and its edges where they stand out: so the anatomy stays the CBCT's.
+def remove_noise(seen: np.ndarray, planned: np.ndarray, usable: np.ndarray, alike: np.ndarray, pixel_mm: float) -> None:
+    """In place. The difference keeps its local mean, and its edges where they stand out: the anatomy stays the CBCT's.
 
     Where the coarse `alike` is 0, nothing is changed.
     """
@@ -31,12 +30,12 @@ def remove_noise(
         mean *= mean * mean / (mean * mean + FAINTEST**2)
         return cv2.blur(kept, size) * plane + cv2.blur((1 - kept) * mean, size)
 
-    difference = seen - planned
-    soft = (usable & (np.abs(planned - 1) < 0.15))[::4]
-    if not soft.any():
-        return seen
-    variances = each(lambda plane: mean_and_variance(plane)[1], difference[::4])[soft]
-    threshold = NOISE_MULTIPLE * float(np.clip(np.sqrt(np.percentile(variances, 30)), 1e-3, MOST_NOISE))
-    return seen + each(
-        lambda plane, day, share: enlarged(share, day) * (smooth(plane, day) - plane), difference, seen, alike
-    )
+    def denoised(day: np.ndarray, plan: np.ndarray, share: np.ndarray) -> np.ndarray:
+        difference = day - plan
+        return day + enlarged(share, day) * (smooth(difference, day) - difference)
+
+    soft = usable[::4] & (np.abs(planned[::4] - 1) < 0.15)
+    if soft.any():
+        variances = each(lambda day, plan: mean_and_variance(day - plan)[1], seen[::4], planned[::4])[soft]
+        threshold = NOISE_MULTIPLE * float(np.clip(np.sqrt(np.percentile(variances, 30)), 1e-3, MOST_NOISE))
+        each(denoised, seen, planned, alike, out=seen)

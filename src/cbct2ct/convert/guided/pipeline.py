@@ -20,6 +20,7 @@ from cbct2ct.convert.uncertainty import guided_uncertainty
 from cbct2ct.errors import InputError
 from cbct2ct.image.provenance import Check, Provenance
 from cbct2ct.image.scan import AIR_HU
+from cbct2ct.image.slices import each
 from cbct2ct.image.survey import BodyMeasures
 from cbct2ct.image.units import to_attenuation
 from cbct2ct.io.guided_identity import guided_identities
@@ -31,23 +32,29 @@ MOST_REPEATED_MM = 30.0
 def plan_on(
     sct: sitk.Image, matched: Matched, body: BodyMeasures, record: Provenance, uncertainty: bool, progress: Progress
 ) -> Conversion:
+    """Each volume is let go as soon as it has served, to keep the peak memory down."""
     progress("Guiding", 0, 3)
     canvas = Canvas.of(matched)
     box = _field_box(matched, canvas)
     field, pixel_mm = canvas.part(box), float(canvas.spacing_mm[1:].mean())
-    planned, trust = Planned.of(matched, canvas), trust_in_cbct(matched, field)
-    seen, plan = to_attenuation(np.nan_to_num(field.from_cbct(sct), nan=AIR_HU)), planned.patient[box]
-    plan = to_attenuation(plan.astype(np.float32))
+    seen = field.from_cbct(sct, AIR_HU)
+    del sct
+    each(to_attenuation, seen, out=seen)
+    trust, planned = trust_in_cbct(matched, field), Planned.of(matched, canvas, box)
+    plan = each(lambda plane: to_attenuation(plane.astype(np.float32)), planned.patient[box])
     progress("Guiding", 1, 3)
-    usable = (trust > 0) & ~planned.repeated[box] & ~_stretched_over_air(plan, matched, planned, field)
+    usable = each(_usable, trust, plan, planned.repeated[box], planned.was_air)
     coarse = Coarse.of(field.shape, field.spacing_mm)
     unshaded = remove_shading(seen, plan, usable, coarse)
-    seen = remove_noise(unshaded.values, plan, usable, unshaded.alike, pixel_mm)
+    remove_noise(seen, plan, usable, unshaded.alike, pixel_mm)
+    del usable
     progress("Guiding", 2, 3)
     widen_rim(trust, seen, plan, coarse)
     enhanced = unshaded.enhancement_hu > 0
-    carried = carry_outward(trust, seen, plan, coarse) if enhanced else np.zeros_like(seen)
+    carried = carry_outward(trust, seen, plan, coarse) if enhanced else np.broadcast_to(np.float32(0), seen.shape)
+    del plan
     whole = complete(seen, trust, carried, box, planned, pixel_mm)
+    del seen, carried, planned
     progress("Guiding", 3, 3)
 
     checks = (
@@ -71,11 +78,12 @@ def plan_on(
         checks=record.checks + checks,
         notes=(*record.notes, *notes),
     )
+    sources = whole.sources  # all that the result keeps of `whole`
     return Conversion(
         canvas.image(whole.hu),
         identity,
         provenance=provenance,
-        find_sources=lambda: canvas.image(whole.sources),
+        find_sources=lambda: canvas.image(sources),
         uncertainty=spread,
         deformed=canvas.image(whole.deformed),
         other_identity=other,
@@ -97,16 +105,16 @@ def _field_box(matched: Matched, canvas: Canvas) -> Box:
     )
 
 
-def _stretched_over_air(plan: np.ndarray, matched: Matched, planned: Planned, field: Canvas) -> np.ndarray:
+def _usable(trust: np.ndarray, plan: np.ndarray, repeated: np.ndarray, was_air: np.ndarray) -> np.ndarray:
     """The registration draws the skin out over a new bolus, which must not be given the value of fat."""
-    rigid = matched.registration.moved(planned.undeformed, field.grid, rigid=True, grid_to_fixed=field.to_cbct)
-    return (plan > 0.5) & (rigid < -990)
+    return (trust > 0) & ~repeated & ~((plan > 0.5) & was_air)
 
 
 def _check_field(whole: Completed, box: Box, matched: Matched, body: BodyMeasures, field: Canvas) -> tuple[Check, ...]:
     """The finished sCT is held to the CBCT, so that a fault of guidance shows as one of the network does."""
     cbct = matched.cbct
-    before = np.nan_to_num(field.from_cbct(cbct.scan.image) + np.float32(cbct.offset_hu), nan=AIR_HU)
+    before = field.from_cbct(cbct.scan.image, AIR_HU - cbct.offset_hu)
+    before += np.float32(cbct.offset_hu)
     hu = whole.hu[box]
     # Air in the CBCT's place may be its couch, which was left out on purpose.
     inside = (whole.sources[box] == Source.CBCT) & ((hu != AIR_HU) | (before < -500))

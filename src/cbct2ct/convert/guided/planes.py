@@ -1,13 +1,7 @@
 """Operations on each axial slice of a volume, with sizes in millimetres."""
 
-from collections.abc import Callable
-
 import cv2
 import numpy as np
-
-
-def each(operation: Callable[..., np.ndarray], *volumes: np.ndarray) -> np.ndarray:
-    return np.stack([operation(*planes) for planes in zip(*volumes, strict=True)])
 
 
 def window(width_mm: float, pixel_mm: float) -> tuple[int, int]:

@@ -3,9 +3,10 @@
 import numpy as np
 
 from cbct2ct.convert.guided.coarse import Coarse, agreement, enlarged, extremes
-from cbct2ct.convert.guided.planes import distance_mm, each, window
+from cbct2ct.convert.guided.planes import distance_mm, window
 from cbct2ct.convert.guided.shading import FAT, UNENHANCED
 from cbct2ct.convert.guided.trust import FADE_MM
+from cbct2ct.image.slices import each
 
 BAND_MM, BANDS = 8.0, 4
 ALONG_RIM_MM = 14.0
@@ -36,8 +37,8 @@ def widen_rim(trust: np.ndarray, seen: np.ndarray, planned: np.ndarray, coarse: 
         outer = np.minimum(outer, np.clip((share - 0.15) / 0.25, 0, 1))
         width_mm += BAND_MM * outer
     width_mm *= np.clip(1 - 1.5 * coarse.fit(by_gas.astype(np.float32), np.ones_like(x), (3, 4)), 0, 1)
-    for plane, kept in zip(trust, (depth_mm - width_mm) / FADE_MM + np.clip(1 - width_mm / 4, 0, 1), strict=True):
-        np.minimum(plane, enlarged(kept, plane).clip(0, 1), out=plane)
+    kept = (depth_mm - width_mm) / FADE_MM + np.clip(1 - width_mm / 4, 0, 1)
+    each(lambda plane, share: np.minimum(plane, enlarged(share, plane).clip(0, 1)), trust, kept, out=trust)
 
 
 def carry_outward(trust: np.ndarray, seen: np.ndarray, planned: np.ndarray, coarse: Coarse) -> np.ndarray:
@@ -46,8 +47,11 @@ def carry_outward(trust: np.ndarray, seen: np.ndarray, planned: np.ndarray, coar
     weight = share * agreement(x - plan, 0.4) * (x > UNENHANCED - 0.07)
     level = coarse.fit(x - plan, weight, (CARRY_MM, CARRY_MM), _enhanced(plan), damping=0.0005).clip(-1, 0)
     near = np.clip(4 * coarse.fit(share, np.ones_like(share), (CARRY_MM, CARRY_MM)), 0, 1)
-    carried = each(lambda plane, factor: enlarged(factor, plane) * _enhanced(plane), planned, level * near)
-    return np.minimum(carried + LEAST_CARRIED, 0)
+
+    def carried(plane: np.ndarray, factor: np.ndarray) -> np.ndarray:
+        return np.minimum(enlarged(factor, plane) * _enhanced(plane) + LEAST_CARRIED, 0)
+
+    return each(carried, planned, level * near)
 
 
 def _enhanced(values: np.ndarray) -> np.ndarray:

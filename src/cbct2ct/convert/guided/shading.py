@@ -7,7 +7,8 @@ import numpy as np
 from cbct2ct.convert.guided.changed import changed_anatomy, same_structure
 from cbct2ct.convert.guided.coarse import Coarse, agreement, enlarged, extremes
 from cbct2ct.convert.guided.fixtures import solid_body
-from cbct2ct.convert.guided.planes import distance_mm, each, window
+from cbct2ct.convert.guided.planes import distance_mm, window
+from cbct2ct.image.slices import each
 
 # From broad to narrow: the Gaussian's sigma in mm, and the difference beyond which anatomy has changed.
 GAIN_SCALES = ((60.0, 0.6), (30.0, 0.35), (15.0, 0.2))
@@ -25,7 +26,6 @@ FEWEST_VOXELS = 200
 
 @dataclass(frozen=True, eq=False)
 class Unshaded:
-    values: np.ndarray
     alike: np.ndarray  # coarse; see `same_structure`
     enhancement_hu: float  # by how much the planning CT's bright organs exceed the day's
 
@@ -58,7 +58,7 @@ class Anchors:
 
 
 def remove_shading(seen: np.ndarray, planned: np.ndarray, usable: np.ndarray, coarse: Coarse) -> Unshaded:
-    """A broad gain from fat and muscle, a broad offset from lung and air, one gain for bone, then a finer offset."""
+    """In place: a broad gain from fat and muscle, an offset from lung and air, a gain for bone, a finer offset."""
     x = coarse.shrink(seen)
     anchors = Anchors.of(coarse.shrink(planned), coarse.shrink(usable) > 0.99, coarse.spacing_mm[1])
     gain = _tissue_gain(x, anchors, coarse)
@@ -70,13 +70,14 @@ def remove_shading(seen: np.ndarray, planned: np.ndarray, usable: np.ndarray, co
         plane += enlarged(plane_air, plane) * _hollowness(plane)
         return plane + (bone_gain - 1) * _boniness(plane)
 
-    seen = each(correct, seen, gain, air)
+    each(correct, seen, gain, air, out=seen)
+    del gain, air
     x = coarse.shrink(seen)
     alike = same_structure(x, anchors.plan, anchors.usable, coarse)
     offset, enhancement = _fine_offset(x, anchors, alike, coarse)
-    for plane, plane_offset in zip(seen, offset, strict=True):
-        plane += enlarged(plane_offset, plane) * np.clip(plane / 0.15, 0, 1)  # air and gas have no shading to lose
-    return Unshaded(seen, alike, 1000 * enhancement)
+    # Air and gas have no shading to lose.
+    each(lambda plane, add: plane + enlarged(add, plane) * np.clip(plane / 0.15, 0, 1), seen, offset, out=seen)
+    return Unshaded(alike, 1000 * enhancement)
 
 
 def _tissue_gain(x: np.ndarray, anchors: Anchors, coarse: Coarse) -> np.ndarray:

@@ -5,6 +5,7 @@ from scipy import ndimage
 
 from cbct2ct.convert.guided.canvas import Canvas
 from cbct2ct.convert.guided.matching import Matched
+from cbct2ct.image.slices import each
 from cbct2ct.register.arrays import scaling
 from cbct2ct.register.bspline import placed
 from cbct2ct.register.volume import axial_to_patient
@@ -30,14 +31,15 @@ def trust_in_cbct(matched: Matched, canvas: Canvas) -> np.ndarray:
     trust = ndimage.minimum_filter1d(trust, slices + 2, axis=0, mode="constant")
     trust = np.minimum(ndimage.uniform_filter1d(trust, slices, axis=0, mode="constant"), 1)
     to_patient = axial_to_patient(matched.cbct.scan.image) @ scaling([1, *np.divide(PIXEL_MM, field.pixel_mm)], [0] * 3)
-    trust = np.nan_to_num(canvas.from_cbct(placed(trust, to_patient)), copy=False)
-    trust *= 1 - _lost(matched, canvas)
+    trust = canvas.from_cbct(placed(trust, to_patient), 0)
     # Rounding must not make a blend of what is wholly one scan's.
-    return np.clip(1.02 * trust - 0.01, 0, 1)
+    return each(
+        lambda plane, lost: (1.02 * (plane * (1 - lost)) - 0.01).clip(0, 1), trust, _lost(matched, canvas), out=trust
+    )
 
 
 def _lost(matched: Matched, canvas: Canvas) -> np.ndarray:
     """Where shading has faded the skin into air, as the registration found."""
     coarse = matched.coarse_cbct
     lost = ndimage.gaussian_filter(np.isnan(coarse.values).astype(np.float32), (0, 1, 1))
-    return np.nan_to_num(canvas.from_cbct(placed(np.minimum(1.5 * lost, 1), coarse.to_patient)), copy=False)
+    return canvas.from_cbct(placed(np.minimum(1.5 * lost, 1), coarse.to_patient), 0)

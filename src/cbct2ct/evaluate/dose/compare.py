@@ -13,9 +13,9 @@ from cbct2ct.evaluate.dose.sources import Doses
 from cbct2ct.evaluate.evaluation import Picture
 from cbct2ct.evaluate.grids import labels_on, values_on
 from cbct2ct.evaluate.pictures import picture, signed
-from cbct2ct.evaluate.slices import box_of
 from cbct2ct.image.picture import grey
 from cbct2ct.image.scan import Scan, image_like
+from cbct2ct.image.slices import box_of
 
 HIGH_DOSE_PERCENT = 80
 SHOWN_PERCENT = 5

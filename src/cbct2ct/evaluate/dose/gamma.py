@@ -4,7 +4,7 @@ import numpy as np
 from scipy import ndimage
 
 from cbct2ct.errors import InputError
-from cbct2ct.evaluate.slices import box_of
+from cbct2ct.image.slices import box_of
 
 try:
     import pymedphys

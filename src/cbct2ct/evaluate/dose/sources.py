@@ -12,10 +12,10 @@ from cbct2ct.evaluate.curve import Curve
 from cbct2ct.evaluate.dose.fluence import generic_arc
 from cbct2ct.evaluate.grids import air_filled, body_of, corners_mm, grid_round, labels_on, values_on
 from cbct2ct.evaluate.placement import Placement
-from cbct2ct.evaluate.slices import box_of, kernel
 from cbct2ct.evaluate.wet import SKIN_MM
 from cbct2ct.image.sampling import apply_affine, index_to_patient
 from cbct2ct.image.scan import image_like
+from cbct2ct.image.slices import box_of, kernel
 from cbct2ct.io.dicom.dose import read_dose
 from cbct2ct.io.dicom.plan import Beam, read_plan
 from cbct2ct.progress import Progress

@@ -5,7 +5,7 @@ from itertools import product
 import cv2
 import numpy as np
 
-from cbct2ct.evaluate.slices import in_parallel
+from cbct2ct.image.slices import in_parallel
 
 WINDOW, EDGE = 7, 3
 SCALE_WEIGHTS = (0.0448, 0.2856, 0.3001, 0.2363, 0.1333)

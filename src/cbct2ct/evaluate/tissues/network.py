@@ -9,9 +9,9 @@ import numpy as np
 import SimpleITK as sitk
 
 from cbct2ct.errors import ModelError
-from cbct2ct.evaluate.slices import in_parallel
 from cbct2ct.evaluate.tissues import TISSUES
 from cbct2ct.image.scan import AIR_HU, image_like
+from cbct2ct.image.slices import in_parallel
 from cbct2ct.model import runtime
 
 METADATA_KEY, FORMAT_VERSION = "cbct2ct_segmenter", 1

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 from scipy.spatial import KDTree
 
-from cbct2ct.evaluate.slices import box_of
+from cbct2ct.image.slices import box_of
 
 CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
 

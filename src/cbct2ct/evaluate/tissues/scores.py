@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cbct2ct.evaluate.slices import box_of
 from cbct2ct.evaluate.tissues import TISSUES
 from cbct2ct.evaluate.tissues.overlap import dice, hausdorff_mm
+from cbct2ct.image.slices import box_of
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ import cv2
 import numpy as np
 from scipy import ndimage
 
-from cbct2ct.evaluate.slices import box_of, in_parallel, kernel, occupied
 from cbct2ct.evaluate.tissues import GAS, LUNG, SKELETON, SOFT_TISSUE
+from cbct2ct.image.slices import box_of, in_parallel, kernel, occupied
 
 SMOOTHING_MM = 1.0
 AIRY_HU, BONE_HU, CORTEX_HU = -400, 150, 300
