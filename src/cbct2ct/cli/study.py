@@ -21,6 +21,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--presets", nargs="+", required=True, metavar="NAME", help=f"presets, TOML files, or sets: {', '.join(SETS)}"
     )
+    parser.add_argument(
+        "--models", nargs="+", default=(), metavar="FILE", help="model files to score beside them, or: starter"
+    )
     parser.add_argument("--folds", nargs="+", type=int, default=(), metavar="N", help="default: all")
     parser.add_argument("--seeds", nargs="+", type=int, default=(0,), metavar="N", help="default: 0")
     parser.add_argument("--protocol", choices=PROTOCOL_NAMES, help="default: that of the presets' paper")
@@ -35,7 +38,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace, report: Report) -> None:
-    chosen = {name: getattr(args, name) for name in ("presets", "folds", "seeds", "protocol", "device")}
+    chosen = {name: getattr(args, name) for name in ("presets", "models", "folds", "seeds", "protocol", "device")}
     outcome = study(args.dataset, args.output, progress=report.progress, say=report.say, **chosen | _changes(args))
     report.say(f"{outcome.text()}\n\nWrote {args.output / 'study.html'}")
     report.result(output=str(args.output / "study.html"))

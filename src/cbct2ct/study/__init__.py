@@ -18,6 +18,7 @@ def study(
     output: str | Path,
     *,
     presets: str | Sequence[str],
+    models: Sequence[str | Path] = (),
     folds: Sequence[int] = (),
     seeds: Sequence[int] = (0,),
     protocol: str | None = None,
@@ -29,11 +30,12 @@ def study(
     """Trains and scores whatever `output` still lacks, and leaves study.html, .csv and .json there.
 
     `presets` are names, TOML files or sets; no `folds` means all. `settings` replace those of every preset.
+    `models` are files, or "starter", to score beside them.
     """
     with needs_train_extra():
         from cbct2ct.study.design import Design
         from cbct2ct.study.run import run_study
 
     names = [presets] if isinstance(presets, str) else presets
-    design = Design.of(Path(dataset), names, folds, seeds, protocol, settings)
+    design = Design.of(Path(dataset), names, models, folds, seeds, protocol, settings)
     return run_study(design, Path(output).expanduser(), device, progress, say)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from cbct2ct.dataset.store import Case, Dataset, open_dataset
 from cbct2ct.errors import InputError
 from cbct2ct.evaluate.case import Settings as Scoring
+from cbct2ct.model.file import Model, load_model
 from cbct2ct.study.presets import SETS
 from cbct2ct.train.plan import Plan
 from cbct2ct.train.settings import Settings
@@ -28,6 +29,7 @@ class Round(NamedTuple):
 class Design:
     dataset: Dataset
     presets: dict[str, str]  # by short name: a preset's, or a file's without its folder and suffix
+    models: dict[str, Model]  # that are scored as they are
     rounds: tuple[Round, ...]
     protocol: str
     changes: dict[str, Any]  # to every preset
@@ -38,6 +40,7 @@ class Design:
         cls,
         folder: Path,
         presets: Sequence[str],
+        models: Sequence[str | Path],
         folds: Sequence[int],
         seeds: Sequence[int],
         protocol: str | None,
@@ -57,12 +60,14 @@ class Design:
             )
         papers = {name.split("-")[0] for name in named}
         protocol = protocol or (papers.pop() if papers in ({"paper1"}, {"paper2"}) else "default")
-        design = cls(dataset, named, rounds, Scoring(protocol).protocol, changes, settings)
+        loaded = (load_model(None if model == "starter" else Path(model).expanduser()) for model in models)
+        given = {f"{model.card.name} ({model.sha256[:8]})": model for model in loaded}
+        design = cls(dataset, named, given, rounds, Scoring(protocol).protocol, changes, settings)
         for each in rounds:
             if not design.scored(each):
                 raise InputError(
-                    f"No paired patient is left to score fold {each.fold} on. Prepare the dataset with planning CTs "
-                    'and test patients (--test-share), or set keep = "last", which frees the validation patients.'
+                    f"No paired patient is left to score fold {each.fold} on. "
+                    "Prepare the dataset with planning CTs, and with a --test-share that holds some patients back."
                 )
             for name in named:
                 design.plan(name, each).data()
@@ -76,8 +81,8 @@ class Design:
 
     @property
     def scores_validation(self) -> bool:
-        """Patients who chose a model would flatter it."""
-        return all(each.keep == "last" for each in self.settings.values())
+        """Patients who chose a model would flatter it, and a model from elsewhere may have learnt from them."""
+        return not self.models and all(each.keep == "last" for each in self.settings.values())
 
     def scored(self, round_: Round) -> list[Case]:
         validation = self.dataset.select("validation", holding="dct", fold=round_.fold)

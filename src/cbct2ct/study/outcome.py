@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import isfinite
 from statistics import fmean, stdev
@@ -13,12 +13,13 @@ from cbct2ct.evaluate.report.page import page
 from cbct2ct.evaluate.result import Result, Table, shown
 from cbct2ct.io.sheet import Cell
 from cbct2ct.study.presets import Pair, pairs_by_change
-from cbct2ct.study.scoring import GAS_DICE, MAE, WET, Figures
+from cbct2ct.study.scoring import GAS_DICE, GAS_MAE, MAE, WET, Figures
 from cbct2ct.study.statistics import Difference, Sample, holm, patient_means
 
-TESTED = (MAE, GAS_DICE, WET)
+TESTED = (MAE, GAS_DICE, GAS_MAE, WET)
+MEANS_CAPTION = "Figures are the mean and SD over patients."
 PAIRED_CAPTION = (
-    "After less before, with the 95% interval over patients. p is Wilcoxon's, adjusted for this table by Holm's "
+    "A change is after less before, with its 95% interval. p is Wilcoxon's, adjusted for its table by Holm's "
     "method. Both take the trained models as given: a difference that some rounds reverse may be a run's luck."
 )
 
@@ -31,7 +32,7 @@ class Scored(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Outcome(Result):
-    presets: list[str]
+    presets: list[str]  # the last is compared with every other image
     scores: list[Scored]
 
     @cached_property
@@ -61,31 +62,36 @@ class Outcome(Result):
     def page(self) -> bytes:
         sections = [
             section(
-                title, table(self._means(title)), *map(table, self._changes(title)), *map(table, self._pairs(title))
+                title,
+                table(self._means(title)),
+                *map(table, self._changes(title)),
+                *map(table, self.pair_tables(title)),
             )
             for title in self.values
         ]
         return page(f"Study of {len(self.presets)} presets", self, sections)
 
     def text(self) -> str:
-        return "\n\n".join(["\n".join(self.notes), *(each.text() for each in self.all_tables())])
+        tables = (replace(each, caption="").text() for each in self.all_tables())
+        return "\n\n".join(["\n".join(self.notes), *tables, MEANS_CAPTION, PAIRED_CAPTION])
 
     def _means(self, title: str) -> Table:
-        columns, rows = self.values[title], []
+        columns = self.values[title]
+        rows: list[list[Cell]] = []
         for image, samples in columns[MAE].items():
             counts = [len({getattr(at, part) for at in samples}) for part in ("round", "patient")]
             spreads = [_spread(patient_means(each.get(image, {}).items()), name) for name, each in columns.items()]
             rows.append([image, *counts, *spreads])
-        return Table(title, ["Image", "Rounds", "Patients", *columns], rows, "Mean and SD over patients.")
+        return Table(title, ["Image", "Rounds", "Patients", *columns], rows, MEANS_CAPTION)
 
     def _changes(self, title: str) -> list[Table]:
         """Each change, averaged over the pairs that show it."""
         return self._paired(title, "by change", pairs_by_change(self.presets))
 
-    def _pairs(self, title: str) -> list[Table]:
-        """Each pair alone, and the last preset against every other."""
+    def pair_tables(self, title: str) -> list[Table]:
+        """Each pair alone, and the last preset against every other image."""
         pairs = [pair for each in pairs_by_change(self.presets).values() for pair in each]
-        pairs += [(other, self.presets[-1]) for other in self.presets[:-1]]
+        pairs += [(other, self.presets[-1]) for other in self.values[title][MAE] if other != self.presets[-1]]
         return self._paired(title, "by pair", {"{} to {}".format(*pair): [pair] for pair in pairs})
 
     def _paired(self, title: str, kind: str, changes: dict[str, list[Pair]]) -> list[Table]:
@@ -97,7 +103,7 @@ class Outcome(Result):
                 for change, pairs in changes.items()
             }
             if known := {change: each for change, each in differences.items() if each.by_patient}:
-                rows = [
+                rows: list[list[Cell]] = [
                     [
                         change,
                         fmean(each.by_patient),

@@ -2,9 +2,9 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import asdict
+from contextlib import suppress
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
 
 from cbct2ct.errors import TrainingError
 from cbct2ct.evaluate.measures.protocols import PROTOCOLS
@@ -12,6 +12,7 @@ from cbct2ct.evaluate.report.files import write_report
 from cbct2ct.evaluate.result import made_now
 from cbct2ct.evaluate.verdict import Finding
 from cbct2ct.io.atomic import atomic_file
+from cbct2ct.model.file import Model
 from cbct2ct.model.runner import Runner
 from cbct2ct.progress import Progress
 from cbct2ct.study.design import Design, Round
@@ -22,8 +23,9 @@ from cbct2ct.train.plan import fingerprint
 from cbct2ct.train.run import Job
 from cbct2ct.train.run_folder import RunFolder
 
-REPORT, SCORES = "study.html", "scores.json"
+REPORT = "study.html"
 FORMAT_VERSION = 1  # of the scores; those of another version are measured again
+ByCase = dict[str, Figures]  # empty for a run that diverged
 
 
 def run_study(design: Design, output: Path, device: str, progress: Progress, say: Callable[[str], None]) -> Outcome:
@@ -33,59 +35,72 @@ def run_study(design: Design, output: Path, device: str, progress: Progress, say
     diverged: list[str] = []
     with RunFolder(output).held():
         for done, round_ in enumerate(design.rounds, 1):
-            images = {ARRAY_NAMES[name]: _without_model(design, round_, name, progress) for name in ("cbct", "pct")}
+            work = RoundWork(design, round_, output / str(round_), job)
+            images = {ARRAY_NAMES[array]: work.of_array(array) for array in ("cbct", "pct")}
+            images |= {name: work.of_model(model) for name, model in design.models.items()}
             for name in design.presets:
                 say(f"Round {done} of {len(design.rounds)} ({round_}): {name}")
-                images[name] = _of_run(design, round_, name, job, output / str(round_) / name)
-                diverged += [] if images[name] else [f"{name} in {round_}"]
-            for image, by_case in images.items():
-                samples = (Sample(str(round_), case.patient, case.id) for case in design.scored(round_))
-                scores += [Scored(image, at, by_case[at.case]) for at in samples if by_case]
+                images[name] = work.of_preset(name)
+            samples = [Sample(str(round_), case.patient, case.id) for case in design.scored(round_)]
+            scores += [Scored(image, at, own[at.case]) for image, own in images.items() if own for at in samples]
+            diverged += [f"{image} in {round_}" for image, own in images.items() if not own]
             outcome = _outcome(design, done, scores, diverged)
             write_report(output / REPORT, outcome, outcome.page())
     return outcome
 
 
-def _without_model(design: Design, round_: Round, array: str, progress: Progress) -> dict[str, Figures]:
-    return _each_case(design, round_, progress, lambda scorer: scorer.of_array(array))
+@dataclass(frozen=True)
+class RoundWork:
+    """The scores of a round's images. Each is worked out once, and stored with what it was made from."""
 
+    design: Design
+    round: Round
+    folder: Path
+    job: Job
 
-def _of_run(design: Design, round_: Round, name: str, job: Job, folder: Path) -> dict[str, Figures]:
-    """Empty if it diverged."""
-    settings, path = design.plan(name, round_).settings, folder / SCORES
-    cases = [case.id for case in design.scored(round_)]
-    made_from = json.dumps([FORMAT_VERSION, asdict(settings), fingerprint(design.dataset), design.protocol, cases])
-    if (stored := _stored(path)).get("made_from") == made_from:
-        return stored["figures"]
-    job.preset, job.changes = design.presets[name], design.changes_for(round_)
-    try:
-        runner = Runner(job.train(folder), job.device)  # which refuses a run that began with other settings or data
-    except TrainingError as error:
-        if not str(error).startswith("Training diverged"):
-            raise
-        figures = {}
-    else:
-        figures = _each_case(design, round_, job.progress, lambda scorer: scorer.of_model(runner, settings.target))
-    with atomic_file(path) as temporary:
-        temporary.write_text(json.dumps({"made_from": made_from, "figures": figures}), "utf-8")
-    return figures
+    def of_array(self, array: str) -> ByCase:
+        return self._once(f"{array}.json", array, lambda: self._score(lambda scorer: scorer.of_array(array)))
 
+    def of_model(self, model: Model) -> ByCase:
+        return self._once(f"{model.sha256[:16]}.json", model.sha256, lambda: self._converted(model, "dct"))
 
-def _stored(path: Path) -> dict[str, Any]:
-    try:
-        return dict(json.loads(path.read_bytes()))
-    except (OSError, ValueError, TypeError):  # missing or damaged: the model is scored again
-        return {}
+    def of_preset(self, name: str) -> ByCase:
+        job, settings = self.job, self.design.plan(name, self.round).settings
 
+        def train_and_score() -> ByCase:
+            job.preset, job.changes = self.design.presets[name], self.design.changes_for(self.round)
+            try:
+                model = job.train(self.folder / name)  # refuses a run that began with other settings or data
+            except TrainingError as error:
+                if str(error).startswith("Training diverged"):
+                    return {}
+                raise
+            return self._converted(model, settings.target)
 
-def _each_case(
-    design: Design, round_: Round, progress: Progress, score: Callable[[Scorer], Figures]
-) -> dict[str, Figures]:
-    figures, cases = {}, design.scored(round_)
-    for case in cases:
-        figures[case.id] = score(Scorer(design.dataset, case, design.protocol))
-        progress("Scoring", len(figures), len(cases))
-    return figures
+        return self._once(f"{name}/scores.json", asdict(settings), train_and_score)
+
+    def _converted(self, model: Model, target: str) -> ByCase:
+        runner = Runner(model, self.job.device)
+        return self._score(lambda scorer: scorer.of_model(runner, target))
+
+    def _score(self, score: Callable[[Scorer], Figures]) -> ByCase:
+        figures, cases = {}, self.design.scored(self.round)
+        for case in cases:
+            figures[case.id] = score(Scorer(self.design.dataset, case, self.design.protocol))
+            self.job.progress("Scoring", len(figures), len(cases))
+        return figures
+
+    def _once(self, file: str, source: object, work: Callable[[], ByCase]) -> ByCase:
+        design, path = self.design, self.folder / file
+        cases = [case.id for case in design.scored(self.round)]
+        made_from = json.dumps([FORMAT_VERSION, source, fingerprint(design.dataset), design.protocol, cases])
+        with suppress(OSError, ValueError, TypeError, KeyError):  # missing or damaged
+            if (stored := json.loads(path.read_bytes()))["made_from"] == made_from:
+                return stored["figures"]
+        figures = work()
+        with atomic_file(path) as temporary:
+            temporary.write_text(json.dumps({"made_from": made_from, "figures": figures}), "utf-8")
+        return figures
 
 
 def _outcome(design: Design, done: int, scores: list[Scored], diverged: list[str]) -> Outcome:
@@ -97,6 +112,8 @@ def _outcome(design: Design, done: int, scores: list[Scored], diverged: list[str
         f"{who} are scored, with no planning CT as input. A patient counts once, however many scans and runs.",
         f"Protocol {design.protocol}: {PROTOCOLS[design.protocol].method}",
     ]
+    if left_out := sum(case.excluded and "dct" in case.arrays for case in design.dataset.cases):
+        notes.append(f"Pairs that the dataset leaves out, and that are not scored: {left_out}.")
     failures = [Finding("No run diverged", holds=False, remark=f"Left out: {', '.join(diverged)}")] if diverged else []
     provenance = made_now() | {
         "Dataset SHA-256": fingerprint(design.dataset),

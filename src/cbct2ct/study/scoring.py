@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import ndimage
 
 from cbct2ct.convert.generate import generate
 from cbct2ct.dataset.store import Case, Dataset
@@ -12,6 +13,7 @@ from cbct2ct.evaluate.grids import body_of
 from cbct2ct.evaluate.measures.protocols import PROTOCOLS, TITLES
 from cbct2ct.evaluate.tissues import GAS, LUNG, TISSUES
 from cbct2ct.evaluate.tissues.overlap import dice
+from cbct2ct.evaluate.tissues.scores import tissue_hu
 from cbct2ct.evaluate.tissues.threshold import segment
 from cbct2ct.evaluate.wet import polar_wet, wet_error
 from cbct2ct.image.scan import AIR_HU, Scan
@@ -21,7 +23,8 @@ from cbct2ct.model.runner import Runner
 TRUTH = "truth"  # an array that only a simulated cohort has: the CT of the day
 ARRAY_NAMES = {"cbct": "CBCT", "pct": "planning CT", "dct": "deformed CT", "vct": "virtual CT", TRUTH: "true CT"}
 SLICES = {"paper2": "paper2", "synthrad": "all"}  # of the dataset's selections, where it is not paper 1's
-MAE, GAS_DICE, WET = TITLES["mae"], "Dice of gas", "WET error, RMS (%)"
+LUNG_EDGE_MM = 8.0
+MAE, GAS_DICE, GAS_MAE, WET = TITLES["mae"], "Dice of gas", "MAE in gas (HU)", "WET error, RMS (%)"
 
 Figures = dict[str, dict[str, float]]  # by the titles of a table and of its column
 
@@ -72,13 +75,16 @@ class Scorer:
     def _anatomy(self, image: np.ndarray, day: np.ndarray, body: np.ndarray, valid: np.ndarray) -> dict[str, float]:
         spacing_mm = (self.case.slice_mm, *self.case.pixel_mm)
         labels, expected = (segment(hu, body, spacing_mm) for hu in (image, day))
-        # Gas that is too bright looks like lung to a threshold, so the reference says which of the two it is.
-        airy = np.isin(labels, (GAS, LUNG))
-        labels[airy] = np.where(expected[airy] == LUNG, LUNG, GAS)
+        # Bright gas looks like lung to a threshold, and a lung's blurred edge like gas. The reference tells them apart.
+        near_lung = ndimage.maximum_filter(expected == LUNG, [2 * round(LUNG_EDGE_MM / mm) + 1 for mm in spacing_mm])
+        for each in (labels, expected):
+            airy = np.isin(each, (GAS, LUNG))
+            each[airy] = np.where(near_lung[airy], LUNG, GAS)
         figures = {
             f"Dice of {name}": dice(labels == label, expected == label) if (expected == label).any() else np.nan
             for label, name in TISSUES.items()
             if label != LUNG
         }
+        gas = tissue_hu(image, day, expected, voxel_ml=1).get(TISSUES[GAS])
         wet = wet_error(*polar_wet([image, day], body, body, valid, self.case.pixel_mm, STOPPING_POWER.generic))
-        return figures | {WET: wet.rms_percent if wet else np.nan}
+        return figures | {GAS_MAE: gas.mae if gas else np.nan, WET: wet.rms_percent if wet else np.nan}

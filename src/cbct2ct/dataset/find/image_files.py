@@ -7,7 +7,7 @@ from pathlib import Path
 from cbct2ct.dataset.find.found import Entry, Found, Source
 
 ROLE = re.compile(r"(?<![a-z])(?:(cbct)|(?:planning[ _-]?|p)?ct)s?(?![a-z])")
-NOT_A_SCAN = re.compile(r"(?<![a-z])(masks?|seg|segmentations?|labels?|dose|mri?|[sdv]ct)(?![a-z])")
+NOT_A_SCAN = re.compile(r"(?<![a-z])(masks?|seg|segmentations?|labels?|dose|mri?|[sdv]ct|ct_def)(?![a-z])")
 
 
 def find_in_images(root: Path, paths: list[Path]) -> Found:
