@@ -1,3 +1,5 @@
+from dataclasses import astuple
+
 import numpy as np
 import pytest
 from analytic import GRADIENT_HU_PER_MM, GRIDS, ramp_hu, ramp_image
@@ -82,6 +84,15 @@ def test_unknown_voxels_count_as_outside():
     voxels[:, :, 5:] = np.nan
     found = roi_statistics(Box(placed((4, 4, 4)), np.full(3, 5)), VoxelView(voxels, np.eye(4)))
     assert (found.mean_hu, found.complete) == (pytest.approx(7), False)
+
+
+def test_voxels_outside_a_given_mask_count_as_outside():
+    voxels = np.random.default_rng(0).integers(-1000, 3000, (70, 60, 50), np.int16)  # several blocks
+    found = roi_statistics(
+        Box(placed((24.5, 29.5, 34.5)), np.array([50, 60, 70])), VoxelView(voxels, np.eye(4)), voxels > 9
+    )
+    kept = voxels[voxels > 9]
+    assert astuple(found) == pytest.approx((kept.mean(), kept.std(), kept.min(), kept.max(), kept.size, False))
 
 
 def test_the_tolerance_follows_the_tissue():

@@ -116,7 +116,7 @@ class Comparison:
     def cbct_reach(self) -> np.ndarray:
         """The CBCT's slices that are not blank."""
         cbct = self.scans["cbct"]
-        used = np.zeros(cbct.voxels.shape, np.int16)
+        used = np.zeros(cbct.voxels.shape, np.uint8)
         used[self.cbct_survey.field.slices] = 1
         return self.placements["cbct"].values_on(self.grid, image_like(used, cbct.image)) >= 0.5
 
@@ -125,7 +125,7 @@ class Comparison:
         """The CBCT's field of view, or with no CBCT the image's, as far as the reference reaches."""
         if "cbct" not in self.scans:
             return self.image_field & self.known
-        own = image_like(field_of(self.cbct_survey).astype(np.int16), self.scans["cbct"].image)
+        own = image_like(field_of(self.cbct_survey).view(np.uint8), self.scans["cbct"].image)
         return (self.placements["cbct"].values_on(self.grid, own) >= 0.5) & self.known
 
     @cached_property

@@ -8,7 +8,7 @@ import SimpleITK as sitk
 from cbct2ct.image.body import body_mask
 from cbct2ct.image.sampling import apply_affine, index_to_patient
 from cbct2ct.image.scan import AIR_HU, Scan
-from cbct2ct.image.slices import in_parallel
+from cbct2ct.image.slices import each
 from cbct2ct.image.survey import Survey
 from cbct2ct.image.units import to_attenuation
 
@@ -54,9 +54,7 @@ def air_filled(hu: np.ndarray) -> np.ndarray:
 
 def body_of(hu: np.ndarray, grid: sitk.Image) -> np.ndarray:
     pixel_mm, everywhere = float(np.mean(grid.GetSpacing()[:2])), np.ones(hu.shape[1:], bool)
-    return np.stack(
-        in_parallel(lambda plane: body_mask(to_attenuation(plane.astype(np.float32)), everywhere, pixel_mm), hu)
-    )
+    return each(lambda plane: body_mask(to_attenuation(plane.astype(np.float32)), everywhere, pixel_mm), hu)
 
 
 def field_of(survey: Survey) -> np.ndarray:

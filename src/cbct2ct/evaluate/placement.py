@@ -14,6 +14,7 @@ from cbct2ct.evaluate.tissues.overlap import dice
 from cbct2ct.image.sampling import apply_affine
 from cbct2ct.image.scan import Scan, image_like
 from cbct2ct.image.survey import Survey
+from cbct2ct.io.guided_identity import of_two_patients
 from cbct2ct.progress import Progress
 
 if TYPE_CHECKING:
@@ -97,10 +98,8 @@ def place(scan: Scan, image: Survey, how: str, reg: str | Path | None, progress:
 
 
 def require_same_patient(*scans: Scan) -> None:
-    if sum(scan.identity is not None for scan in scans) < 2:
-        return
-    from cbct2ct.register.job import same_patient
+    for first, second in combinations(scans, 2):
+        if of_two_patients(first.identity, second.identity):
+            from cbct2ct.register.job import same_patient  # brings all of registration with it
 
-    for pair in combinations(scans, 2):
-        if not (check := same_patient(*pair)).passed:
-            raise InputError(check.message)
+            raise InputError(same_patient(first, second).message)

@@ -89,19 +89,18 @@ def measure_rois(scans: Comparison, places: Places | None, structures: list[tupl
     ]
     regions += [(name, True, Ellipsoid(_centred_on(at), np.full(3, mm))) for name, at, mm in scans.case.rois]
     regions += [(name, False, Mask(VoxelView.of(mask))) for name, mask in structures]
-    views, rois = _views(scans, within=scans.field) if regions else {}, []
+    views, rois = _views(scans), []
     for name, judged, region in regions:
-        statistics = {scan: found for scan, view in views.items() if (found := roi_statistics(region, view))}
-        if statistics:
+        measured = {scan: roi_statistics(region, view, scans.field) for scan, view in views.items()}
+        if statistics := {scan: found for scan, found in measured.items() if found}:
             rois.append(RoiValues(name, judged, statistics))
         elif judged:
             raise InputError(f"The ROI {name!r} misses the field of view. Give it in patient coordinates (LPS).")
     return rois
 
 
-def _views(scans: Comparison, within: np.ndarray | None = None) -> dict[str, VoxelView]:
-    values = {scan: hu if within is None else np.where(within, hu, np.float32("nan")) for scan, hu in scans.hu.items()}
-    return {scan: VoxelView(hu, index_to_patient(scans.grid)) for scan, hu in values.items()}
+def _views(scans: Comparison) -> dict[str, VoxelView]:
+    return {scan: VoxelView(hu, index_to_patient(scans.grid)) for scan, hu in scans.hu.items()}
 
 
 def _centred_on(point_mm: ArrayLike) -> np.ndarray:

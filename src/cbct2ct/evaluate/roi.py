@@ -9,13 +9,13 @@ from itertools import product
 
 import numpy as np
 import SimpleITK as sitk
-from scipy import ndimage
 
 from cbct2ct.image.sampling import VoxelView, apply_affine
 
 CORNERS = np.array(list(product((-0.5, 0.5), repeat=3)))
 # A smaller share is rounding error, and must not bring a neighbouring voxel into the minimum or maximum.
 LEAST_SHARE = 1e-3
+BLOCK_VOXELS = 60_000  # what stays in the processor's cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,20 +59,19 @@ class Mask:
     def shares(self, index_to_patient: np.ndarray, size: np.ndarray) -> np.ndarray:
         to_mask = np.linalg.inv(self.inside.index_to_patient) @ index_to_patient
         matrix, offset = to_mask[2::-1, 2::-1], to_mask[2::-1, 3]
+        # Axes that run along the scan's own can be interpolated one at a time, which is many times faster.
+        aligned = np.abs(matrix - np.diag(matrix.diagonal())).max() < 1e-9
         mask = self.inside.voxels.astype(np.float32)
-        # Bring the mask to the scan's resolution, axis by axis; sampled as it is, its edges would shift or spread.
-        for axis in range(3):
-            width = np.linalg.norm(matrix[axis])  # of a scan voxel, in mask voxels
-            if (parts := round(1 / width)) > 1:
-                mask = np.repeat(mask, parts, axis)
-                matrix[axis] *= parts
-                offset[axis] = (offset[axis] + 0.5) * parts - 0.5
-            elif width > 1 + LEAST_SHARE:
-                reach = int(width / 2) + 1
-                kernel = np.clip((width + 1) / 2 - np.abs(np.arange(-reach, reach + 1)), 0, 1) / width
-                mask = np.pad(mask, [(reach, reach) if other == axis else (0, 0) for other in range(3)])
-                mask = ndimage.correlate1d(mask, kernel, axis, mode="constant")
-                offset[axis] += reach
+        for axis, count in enumerate(size[::-1]):
+            weights, zoom, shift = _to_resolution(mask.shape[axis], float(np.linalg.norm(matrix[axis])))
+            matrix[axis], offset[axis] = zoom * matrix[axis], zoom * offset[axis] + shift
+            if aligned:
+                places = matrix[axis, axis] * np.arange(count) + offset[axis]
+                weights = np.clip(1 - np.abs(places[:, None] - np.arange(len(weights))), 0, 1) @ weights
+            if aligned or len(weights) != mask.shape[axis]:
+                mask = _along(axis, weights.astype(np.float32), mask)
+        if aligned:
+            return mask
         # ITK interpolates several times faster than SciPy here, and on every core.
         move = sitk.AffineTransform(matrix[::-1, ::-1].ravel(), offset[::-1] + 1)
         padded = sitk.GetImageFromArray(np.pad(mask, 1))
@@ -105,8 +104,8 @@ class Tolerances:
         return self.soft_tissue_hu if low <= reference_hu <= high else self.bone_and_air_hu
 
 
-def roi_statistics(region: Region, scan: VoxelView) -> Statistics | None:
-    """None if the region holds none of the scan."""
+def roi_statistics(region: Region, scan: VoxelView, within: np.ndarray | None = None) -> Statistics | None:
+    """None if the region holds none of the scan. Voxels outside the mask `within` count as outside the scan."""
     corners = apply_affine(np.linalg.inv(scan.index_to_patient), region.corners_mm())
     # The window takes in one layer beyond the scan: a share there shows that the region sticks out.
     first = np.clip(np.floor(corners.min(axis=0)) - 1, -1, scan.size).astype(int)
@@ -120,16 +119,49 @@ def roi_statistics(region: Region, scan: VoxelView) -> Statistics | None:
     hu = scan.voxels[_block(low, high)]
     if hu.dtype.kind == "f":
         shares_in_scan = shares_in_scan * np.isfinite(hu)
-    used = shares_in_scan > LEAST_SHARE
-    weights, values = shares_in_scan[used].astype(np.float64), hu[used].astype(np.float64)
-    if not values.size:
+    if within is not None:
+        shares_in_scan = shares_in_scan * within[_block(low, high)]
+    step = max(1, BLOCK_VOXELS // max(1, hu[:1].size))
+    blocks = (_sums(shares_in_scan[at : at + step], hu[at : at + step]) for at in range(0, len(hu), step))
+    if not (found := [sums for sums in blocks if sums]):
         return None
-    voxels = weights.sum()
-    mean = np.einsum("i,i", weights, values) / voxels
-    deviations = values - mean
-    sd = np.sqrt(np.einsum("i,i,i", weights, deviations, deviations) / voxels)
+    counts, totals, squares, lowest, highest = np.transpose(found)
+    mean = totals.sum() / counts.sum()
+    sd = np.sqrt(max(0, squares.sum() / counts.sum() - mean**2))
     complete = np.count_nonzero(shares > 0.5) == np.count_nonzero(shares_in_scan > 0.5)
-    return Statistics(float(mean), float(sd), float(values.min()), float(values.max()), float(voxels), bool(complete))
+    return Statistics(
+        float(mean), float(sd), float(min(lowest)), float(max(highest)), float(sum(counts)), bool(complete)
+    )
+
+
+def _sums(shares: np.ndarray, hu: np.ndarray) -> tuple[float, ...]:
+    """Of the shares, and of HU and its square weighted by them; then the lowest and highest HU. Empty if unused."""
+    used = shares > LEAST_SHARE
+    if not (values := hu[used]).size:
+        return ()
+    weights, exact = shares[used].astype(np.float64), values.astype(np.float64)
+    weighted = weights * exact
+    return weights.sum(), weighted.sum(), np.einsum("i,i", weighted, exact), values.min(), values.max()
+
+
+def _to_resolution(count: int, width: float) -> tuple[np.ndarray, int, float]:
+    """Brings one axis of a mask near a scan's voxel, of `width` mask voxels; else its edges would shift or spread.
+
+    Gives the [new, old] weights, and the zoom and shift from an old index to a new one.
+    """
+    if (parts := round(1 / width)) > 1:
+        return np.repeat(np.eye(count), parts, axis=0), parts, (parts - 1) / 2
+    if width <= 1 + LEAST_SHARE:
+        return np.eye(count), 1, 0
+    reach = int(width / 2) + 1
+    distance = np.abs(np.arange(-reach, count + reach)[:, None] - np.arange(count))
+    return np.clip((width + 1) / 2 - distance, 0, 1) / width, 1, reach
+
+
+def _along(axis: int, weights: np.ndarray, volume: np.ndarray) -> np.ndarray:
+    if axis == 0:
+        return np.tensordot(weights, volume, 1)
+    return weights @ volume if axis == 1 else volume @ weights.T
 
 
 def _block(first: np.ndarray, stop: np.ndarray) -> tuple[slice, ...]:

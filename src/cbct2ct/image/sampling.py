@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import SimpleITK as sitk
-from scipy import ndimage
 
 
 def index_to_patient(image: sitk.Image) -> np.ndarray:
@@ -42,6 +41,8 @@ class VoxelView:
 
     def sample(self, points_mm: np.ndarray) -> np.ndarray:
         """Trilinear values at N x 3 LPS points; NaN beyond the outer faces of the outer voxels."""
+        from scipy import ndimage  # slow to import, and most jobs need only the matrices
+
         index = apply_affine(np.linalg.inv(self.index_to_patient), points_mm)
         values = ndimage.map_coordinates(self.voxels, index.T[::-1], output=np.float64, order=1, mode="nearest")
         values[((index < -0.5) | (index > self.size - 0.5)).any(axis=1)] = np.nan

@@ -2,7 +2,6 @@
 
 import cv2
 import numpy as np
-from scipy.spatial import KDTree
 
 from cbct2ct.image.slices import box_of
 
@@ -32,6 +31,8 @@ def _surface(mask: np.ndarray) -> np.ndarray:
 
 
 def _distances_mm(own: np.ndarray, other: np.ndarray, spacing_mm: tuple[float, ...]) -> np.ndarray:
+    from scipy.spatial import KDTree  # slow to import
+
     def points_mm(mask: np.ndarray) -> np.ndarray:
         return np.column_stack(np.unravel_index(np.flatnonzero(mask), mask.shape)) * spacing_mm
 

@@ -2,7 +2,6 @@
 
 import cv2
 import numpy as np
-from scipy import ndimage
 
 from cbct2ct.evaluate.tissues import GAS, LUNG, SKELETON, SOFT_TISSUE
 from cbct2ct.image.slices import box_of, in_parallel, kernel, occupied
@@ -50,19 +49,27 @@ def _bone(plane: np.ndarray, pixel_mm: tuple[float, ...]) -> np.ndarray:
 
 def _find_lungs(labels: np.ndarray, core: np.ndarray, hu: np.ndarray, spacing_mm: tuple[float, ...]) -> None:
     """Cores are judged, not whole pockets, so that a thin wall between lung and stomach keeps them apart."""
+    if np.count_nonzero(core) * np.prod(spacing_mm) / 1000 <= LUNG_ML:
+        return
+    from scipy import ndimage  # slow to import
+
     pieces, _ = ndimage.label(core)
-    volumes_ml = np.bincount(pieces[core], minlength=1) * np.prod(spacing_mm) / 1000
+    core_pieces, core_hu = pieces[core], hu[core]
+    volumes_ml = np.bincount(core_pieces, minlength=1) * np.prod(spacing_mm) / 1000
     lung = np.zeros(len(volumes_ml), bool)
     for piece in np.flatnonzero(volumes_ml > LUNG_ML):
-        low, median, high = np.percentile(hu[pieces == piece], (25, 50, 75))
+        low, median, high = np.percentile(core_hu[core_pieces == piece], (25, 50, 75))
         lung[piece] = LUNG_HU[0] < median < LUNG_HU[1] and high - low < LUNG_SPREAD_HU
     if not lung.any():
         return
-    gas_hu = min(LUNG_HU[0], np.median(hu[lung[pieces]]) - 50)
-    for plane, own, values in zip(labels, pieces, hu, strict=True):
+    gas_hu = min(LUNG_HU[0], np.median(core_hu[lung[core_pieces]]) - 50)
+
+    def relabel(plane: np.ndarray, own: np.ndarray, values: np.ndarray) -> None:
         count, pockets = cv2.connectedComponents((plane == GAS).view(np.uint8))
         # Thick slices join the stomach's bubble, and the trachea, to the lung; in their own slice they are darker.
         cores = lung[own] & (values > gas_hu), own > 0
         lung_core, any_core = (np.bincount(pockets[each], minlength=count) for each in cores)
         beside_lung = cv2.dilate(lung[own].view(np.uint8), kernel(8, spacing_mm[1:])).view(bool)
         plane[(plane == GAS) & np.where(any_core[pockets], (2 * lung_core > any_core)[pockets], beside_lung)] = LUNG
+
+    in_parallel(relabel, labels, pieces, hu)
