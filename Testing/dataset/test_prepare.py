@@ -65,14 +65,14 @@ def test_what_was_found_is_shown_and_bad_cases_do_not_stop_the_rest(clinic):
 
 def test_only_the_key_names_the_patient(clinic):
     root, result, said = clinic
-    assert NAME in result.key.read_text()
+    assert NAME in result.key.read_text("utf-8")
     for path in filter(lambda path: path.is_file(), (root / "dataset").rglob("*")):
         assert NAME.encode() not in bytes(path) + path.read_bytes()
     assert NAME not in f"{said} {result.failures}"
 
 
 def test_the_page_shows_the_worst_case_first_and_review_changes_what_trains(copy, capsys):
-    page = (copy / "dataset/review.html").read_text()
+    page = (copy / "dataset/review.html").read_text("utf-8")
     assert page.index("cbct-0002") < page.index("cbct-0001") < page.index("<h2>ct-0001")
     assert 'value="cbct-0002" checked' in page
     assert main(["review", str(copy / "dataset"), "--exclude", "cbct-0001", "--progress", str(copy / "events")]) == 0
@@ -137,7 +137,7 @@ def test_a_failure_names_the_case_and_not_the_file(tmp_path, capsys):
     (tmp_path / "cts" / f"{NAME}.nrrd").write_text("cut short")
     assert main(["prepare", str(tmp_path / "cts"), "-o", str(tmp_path / "dataset")]) == 0
     printed = capsys.readouterr().out
-    assert "ct-0001 failed" in printed
+    assert "ct-0001 failed" in printed and "Cases that failed: 1." in printed.splitlines()[-1]
     assert NAME not in printed
 
 

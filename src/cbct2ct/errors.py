@@ -17,6 +17,10 @@ class ExportRefused(OutputError):
     """A check failed, and the user has not accepted the failure."""
 
 
+class OutputInUse(OutputError):
+    """Another job is writing there."""
+
+
 class ModelError(Cbct2CtError):
     """A model file is damaged, foreign or too new."""
 
@@ -27,3 +31,9 @@ class DeviceError(Cbct2CtError):
 
 class TrainingError(Cbct2CtError):
     """A training run cannot start or go on."""
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """ITK, OpenCV, ONNX Runtime and torch say so only in the text of an error of their own."""
+    signs = ("failed to allocate", "can't allocate memory", "bad_alloc", "bad allocation", "not enough memory")
+    return isinstance(error, MemoryError) or any(sign in str(error).lower() for sign in signs)

@@ -1,6 +1,7 @@
 """cbct2ct convert"""
 
 import json
+import re
 from argparse import ArgumentParser, Namespace
 from itertools import takewhile
 from pathlib import Path
@@ -10,6 +11,7 @@ from cbct2ct.cli import options
 from cbct2ct.cli.output_options import add_output_options, write_options
 from cbct2ct.cli.planning_options import add_planning_ct
 from cbct2ct.cli.report import Report
+from cbct2ct.cli.wildcards import expanded
 from cbct2ct.convert import FORMATS
 from cbct2ct.errors import Cbct2CtError, InputError
 
@@ -47,7 +49,9 @@ def run(args: Namespace, report: Report) -> None:
     from cbct2ct.model.file import load_model
     from cbct2ct.model.runner import Runner
 
-    outputs, maps = _outputs(args.scans, args.output, args.format), _maps(args)
+    args.scans = expanded(args.scans)
+    outputs = _outputs(args.scans, args.output, args.format)
+    maps = _maps(args, outputs[0])
     inputs = [*args.scans, args.planning_ct, args.reg, args.structures, args.identity, args.planning_identity]
     for path in maps.values():
         check_destination(path, inputs=inputs, overwrite=args.overwrite)
@@ -64,7 +68,7 @@ def run(args: Namespace, report: Report) -> None:
             sct = convert(with_identity(read_scan(scan, args.series), args.identity), **settings)
             report.progress("Writing", 0, 1)
             sct.write(output, args.planning_ct, structures=args.structures, **writing)
-            _write_maps(sct, maps)
+            _write_maps(sct, maps, args.overwrite)
         except Cbct2CtError as error:
             if len(args.scans) == 1:
                 raise
@@ -86,8 +90,8 @@ def run(args: Namespace, report: Report) -> None:
         raise InputError(f"{failed} of {len(args.scans)} scans were not converted; see the messages above.")
 
 
-def _maps(args: Namespace) -> dict[str, Path]:
-    from cbct2ct.io import is_image_file
+def _maps(args: Namespace, output: Path) -> dict[str, Path]:
+    from cbct2ct.io.paths import files_of, is_image_file
 
     maps = {name: getattr(args, name) for name in MAPS if getattr(args, name)}
     if len(args.scans) > 1 and (maps or args.reg or args.identity):
@@ -96,18 +100,18 @@ def _maps(args: Namespace) -> dict[str, Path]:
         )
     if not args.planning_ct and (args.deformed or args.structures or args.planning_identity or args.planning_series):
         raise InputError("--deformed, --structures, --planning-identity and --planning-series need --planning-ct.")
-    paths = {path.resolve() for path in (args.output, *maps.values())}
-    if len(paths) <= len(maps) or not all(map(is_image_file, maps.values())):
+    files = [str(file.resolve()).casefold() for path in (output, *maps.values()) for file in files_of(path)]
+    if len(set(files)) < len(files) or not all(map(is_image_file, maps.values())):
         raise InputError("Each map needs an image file of its own, such as --sources sources.nrrd.")
     return maps
 
 
-def _write_maps(sct: "Conversion", maps: dict[str, Path]) -> None:
+def _write_maps(sct: "Conversion", maps: dict[str, Path], overwrite: bool) -> None:
     from cbct2ct.image.scan import Scan
     from cbct2ct.io import write_scan
 
     for name, path in maps.items():
-        write_scan(Scan(getattr(sct, name)), path, overwrite=True)
+        write_scan(Scan(getattr(sct, name)), path, overwrite=overwrite)
 
 
 def _outputs(scans: list[Path], output: Path, kind: str | None) -> list[Path]:
@@ -124,7 +128,7 @@ def _outputs(scans: list[Path], output: Path, kind: str | None) -> list[Path]:
     shared = len(
         list(takewhile(lambda level: len(set(level)) == 1, zip(*(parts[:-1] for parts in paths), strict=False)))
     )
-    names = ["_".join(part.strip(":\\/") for part in parts[shared:]) for parts in paths]
+    names = ["_".join(re.sub(r"[:\\/]+", " ", part).strip() for part in parts[shared:]) for parts in paths]
     names = [
         Path(name.removesuffix(".gz")).stem if scan.is_file() else name for name, scan in zip(names, scans, strict=True)
     ]

@@ -44,7 +44,10 @@ def run(args: Namespace, report: Report) -> None:
     report.say(f"Converted {done} of {len(fractions)} fractions. The summary is {summary}")
     report.result(output=str(args.output), summary=str(summary), fractions=[asdict(each) for each in fractions])
     if done < len(fractions):
-        raise InputError(
-            f"{len(fractions) - done} of {len(fractions)} fractions were not exported. Look at any that are held; "
-            "to export those all the same, run this again with --accept and the names of their failed checks."
-        )
+        remedy = "The summary says why."
+        if any(fraction.status == "held" for fraction in fractions):
+            remedy = (
+                "Look at those that are held; to export them all the same, run this again with --accept and the "
+                "names of their failed checks."
+            )
+        raise InputError(f"{len(fractions) - done} of {len(fractions)} fractions were not exported. {remedy}")

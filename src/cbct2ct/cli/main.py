@@ -9,7 +9,7 @@ from importlib import import_module
 from pathlib import Path
 
 from cbct2ct.cli.report import Report
-from cbct2ct.errors import Cbct2CtError
+from cbct2ct.errors import Cbct2CtError, is_out_of_memory
 from cbct2ct.version import __version__
 
 COMMANDS = (
@@ -52,7 +52,7 @@ def build_parser() -> ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     args = build_parser().parse_args(argv)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that unfinished outputs are removed
+    _stop_tidily()
     report, status = Report(args.progress, quiet=_is_helper_process()), 1
     try:
         report.start()
@@ -61,18 +61,28 @@ def main(argv: Sequence[str] | None = None) -> int:
     except Cbct2CtError as error:
         report.error(str(error))
     except BrokenPipeError:  # the reader, such as `head`, has had enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except MemoryError:
-        report.error("There is not enough memory for this job. Close other programs, or crop the scan.")
+        pass
     except KeyboardInterrupt:
         report.error("Stopped.")
         status = 130
+    except OSError as error:
+        what = f"Cannot use {error.filename}" if error.filename else "The system refused"
+        report.error(f"{what}: {error.strerror or error}. Check the permissions, and the space on the disk.")
     except Exception as error:
-        report.error(f"CBCT2CT met a fault of its own ({type(error).__name__}: {error}). Please report it.")
-        raise
+        if not is_out_of_memory(error):
+            report.error(f"CBCT2CT met a fault of its own ({type(error).__name__}: {error}). Please report it.")
+            raise
+        report.error("There is not enough memory for this job. Close other programs, or crop the scan.")
     finally:
         report.end(ok=status == 0)
     return status
+
+
+def _stop_tidily() -> None:
+    """A kill, a closed terminal or Ctrl+Break acts as Ctrl+C does, so that unfinished outputs are removed."""
+    for stop in (each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP", "SIGBREAK")):
+        if signal.getsignal(stop) != signal.SIG_IGN:  # as under nohup
+            signal.signal(stop, signal.default_int_handler)
 
 
 def _is_helper_process() -> bool:

@@ -49,4 +49,6 @@ def run(args: Namespace, report: Report) -> None:
     for case_id, reason in sorted(result.failures.items()):
         report.say(f"{case_id} failed. {reason}")
     cases = report_dataset(result.dataset, report) if result.dataset else {}
+    if result.failures:
+        report.say(f"Cases that failed: {len(result.failures)}. Mend them and run this again, or train without them.")
     report.result(found=result.found, key=str(result.key), failures=result.failures, **cases)

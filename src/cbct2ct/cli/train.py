@@ -1,7 +1,9 @@
 """cbct2ct train"""
 
+import sys
 import tomllib
 from argparse import ArgumentParser, Namespace
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -54,6 +56,7 @@ def run(args: Namespace, report: Report) -> None:
     elif args.data is None or not (args.output or args.estimate):
         raise InputError("Name the data and the run's folder: cbct2ct train DATA -o RUN.")
     else:
+        _name_main_module()
         job = new_job(args.data, args.preset, _changes(args), args.device, args.gpus, report.progress, report.say)
         report.say(job.where)
         if args.estimate:
@@ -72,6 +75,13 @@ def run(args: Namespace, report: Report) -> None:
             card = job.train(args.output).card
             report.say(f"Wrote {args.output / 'model.onnx'}\n{card}")
             report.result(output=str(args.output / "model.onnx"), model_text=str(card))
+
+
+def _name_main_module() -> None:
+    """Fabric starts the main module again for each GPU, and Windows' cbct2ct.exe is a zip with no name to start."""
+    main = sys.modules["__main__"]
+    if main.__spec__ and main.__spec__.name == "__main__":
+        main.__spec__ = find_spec("cbct2ct.__main__")
 
 
 def _changes(args: Namespace) -> dict[str, Any]:

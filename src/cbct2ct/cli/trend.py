@@ -5,6 +5,7 @@ from pathlib import Path
 
 from cbct2ct.cli.evaluation_options import add_settings, answer_study, given_options
 from cbct2ct.cli.report import Report
+from cbct2ct.cli.wildcards import expanded
 from cbct2ct.evaluate import evaluate_trend
 
 HELP = "follow one patient's sCTs against the planning CT, fraction by fraction"
@@ -18,4 +19,4 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace, report: Report) -> None:
-    answer_study(evaluate_trend(args.fractions, **given_options(args, report)), args, report)
+    answer_study(evaluate_trend(expanded(args.fractions), **given_options(args, report)), args, report)

@@ -2,24 +2,26 @@
 
 import hashlib
 from collections.abc import Callable
-from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from cbct2ct.convert import FORMATS
-from cbct2ct.convert.ledger import Fraction, Ledger
+from cbct2ct.convert.ledger import STATE, Fraction, Ledger
 from cbct2ct.convert.pipeline import convert_scan
 from cbct2ct.convert.planning import Planning
 from cbct2ct.dataset.find import find_cases
 from cbct2ct.dataset.find.found import Entry, Source
 from cbct2ct.errors import Cbct2CtError, ExportRefused, InputError, OutputError
 from cbct2ct.image.scan import Scan
-from cbct2ct.io.archive import unzipped
+from cbct2ct.io.archive import unpacked
+from cbct2ct.io.destination import check_writable
 from cbct2ct.io.device import DEFAULT_DEVICE
 from cbct2ct.io.dicom.header import read_header
 from cbct2ct.io.dicom.structures_find import find_structures
+from cbct2ct.io.faults import reading
+from cbct2ct.io.lock import held
 from cbct2ct.model.runner import Runner
 from cbct2ct.progress import Progress
 from cbct2ct.version import __version__
@@ -50,7 +52,8 @@ def run_course(
         raise InputError(f"There is no format called {settings.format}. Choose one of: {', '.join(FORMATS)}.")
     if output.resolve().is_relative_to(export.resolve()) or export.resolve().is_relative_to(output.resolve()):
         raise OutputError("The export and the output folder must not lie in one another. Choose another output.")
-    with unzipped(export) if export.suffix.lower() == ".zip" and export.is_file() else nullcontext(export) as root:
+    check_writable(output / STATE)
+    with held(output), unpacked(export) as root:
         entries, left_out = _fractions_in(root, progress)
         ledger = Ledger.open(output, _digest(entries[0].patient), left_out)
 
@@ -92,7 +95,8 @@ def _bring_up_to_date(old: Fraction, entry: Entry, settings: Settings, ledger: L
     new = Fraction(old.name, old.key, old.acquired, stamp)
     ledger.save(new)
     try:
-        new = _convert(new, entry, settings, ledger.folder, read_plan)
+        with reading(entry.scan.path):
+            new = _convert(new, entry, settings, ledger.folder, read_plan)
     except Cbct2CtError as error:
         new = replace(new, status="error", verdict=str(error))
     return ledger.save(new)

@@ -6,8 +6,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from cbct2ct.errors import OutputError
-from cbct2ct.io.atomic import atomic_file
-from cbct2ct.io.destination import BROWSER_FILES
+from cbct2ct.io.atomic import write_file
+from cbct2ct.io.destination import own_entries
 from cbct2ct.io.sheet import sheet_bytes
 from cbct2ct.model.card import with_tuples
 
@@ -38,8 +38,7 @@ class Ledger:
     @classmethod
     def open(cls, folder: Path, patient: str, left_out: list[str]) -> "Ledger":
         if not (folder / STATE).is_file():
-            kept = (entry for entry in folder.glob("*") if not entry.name.startswith("."))
-            if folder.is_file() or any(entry.name not in BROWSER_FILES for entry in kept):
+            if own_entries(folder):
                 raise OutputError(f"{folder} is not empty, and holds no course. Choose a new folder.")
             return cls(folder, patient, [], left_out)
         try:
@@ -61,9 +60,8 @@ class Ledger:
     def save(self, fraction: Fraction) -> Fraction:
         self.fractions = list(({each.key: each for each in self.fractions} | {fraction.key: fraction}).values())
         state = {"patient": self.patient, "fractions": [asdict(each) for each in self.fractions]}
-        for name, content in ((STATE, json.dumps(state, indent=1).encode()), (SUMMARY, self._summary())):
-            with atomic_file(self.folder / name) as temporary:
-                temporary.write_bytes(content)
+        write_file(self.folder / STATE, json.dumps(state, indent=1).encode())
+        write_file(self.folder / SUMMARY, self._summary())
         return fraction
 
     def _summary(self) -> bytes:

@@ -29,8 +29,9 @@ def prepare(
     `settings` are those of `cbct2ct.dataset.settings.Settings`; any left out stay as the dataset has them.
     """
     from cbct2ct.dataset.preparation import run_preparation
+    from cbct2ct.io.paths import user_path
 
-    paths = Path(cases).expanduser(), Path(output).expanduser(), Path(key).expanduser() if key else None
+    paths = user_path(cases), user_path(output), user_path(key) if key else None
     return run_preparation(*paths, settings, workers, list_only, progress, say)
 
 
@@ -38,6 +39,10 @@ def review(dataset: str | Path, *, exclude: Collection[str] = (), include: Colle
     """Leaves cases out of training, or takes them back in, and renews the review page."""
     from cbct2ct.dataset.review_page import publish
     from cbct2ct.dataset.store import open_dataset
+    from cbct2ct.io.lock import held
 
     opened = open_dataset(dataset)
-    return publish(opened.with_exclusions(exclude, include)) if exclude or include else opened
+    if not exclude and not include:
+        return opened
+    with held(opened.folder):
+        return publish(open_dataset(dataset).with_exclusions(exclude, include))

@@ -17,6 +17,7 @@ from cbct2ct.image.body import body_mask
 from cbct2ct.image.scan import image_like
 from cbct2ct.image.survey import Survey
 from cbct2ct.io.dicom.reg import read_reg
+from cbct2ct.io.faults import reading
 from cbct2ct.register.arrays import scaling
 from cbct2ct.register.job import same_patient
 from cbct2ct.register.pipeline import Registration, register_scans
@@ -82,7 +83,8 @@ def _surveyed(source: Source, role: str) -> Survey:
 def _unnamed(source: Source, role: str) -> Iterator[None]:
     """Paths and lists of series may name the patient, and errors end up in logs."""
     try:
-        yield
+        with reading(source.path):
+            yield
     except InputError as error:
         message, listed, _ = str(error).partition(" Choose one:\n")
         for name in (str(source.path), f"{source.path.name} ", *source.files.replace("/", "\0").split("\0")):

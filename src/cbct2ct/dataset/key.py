@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from cbct2ct.dataset.find.found import Entry
+from cbct2ct.dataset.store import DAMAGE
 from cbct2ct.errors import InputError
 from cbct2ct.io.atomic import atomic_file
+from cbct2ct.io.faults import reading
 
 
 @dataclass
@@ -21,8 +23,14 @@ class Key:
     @classmethod
     def read(cls, path: Path) -> "Key":
         try:
-            return cls(**json.loads(path.read_bytes())) if path.exists() else cls()
-        except (ValueError, TypeError, OSError) as error:
+            with reading(path):
+                key = cls(**json.loads(path.read_bytes())) if path.exists() else cls()
+            if not all(isinstance(number, int) for number in key.patients.values()):
+                raise ValueError("patients")
+            if not all(isinstance(record["scan"], str) for record in key.cases.values()):
+                raise ValueError("cases")
+            return key
+        except DAMAGE as error:
             raise InputError(f"{path} is not the key of a dataset. Name another file with --key.") from error
 
     def enrol(self, entry: Entry, settings: str) -> tuple[str, bool]:

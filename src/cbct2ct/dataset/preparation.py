@@ -1,9 +1,8 @@
 """The whole of `prepare`: find, show, build each case, split, select slices, publish."""
 
-import shutil
 import warnings
 from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -17,11 +16,12 @@ from cbct2ct.dataset.review_page import publish
 from cbct2ct.dataset.settings import Settings
 from cbct2ct.dataset.smart_slices import select_slices
 from cbct2ct.dataset.splits import split_by_patient
-from cbct2ct.dataset.store import CASES, Case, Dataset, case_folder, is_dataset, open_dataset, read_case
+from cbct2ct.dataset.store import CASES, Case, Dataset, is_dataset, open_dataset, read_case, remove_case
 from cbct2ct.dataset.workers import Workers
 from cbct2ct.errors import InputError, OutputError
-from cbct2ct.io.archive import unzipped
-from cbct2ct.io.destination import BROWSER_FILES
+from cbct2ct.io.archive import unpacked
+from cbct2ct.io.destination import check_writable, own_entries
+from cbct2ct.io.lock import held
 from cbct2ct.progress import Progress
 
 
@@ -45,11 +45,24 @@ def run_preparation(
 ) -> Preparation:
     key_file = key_path(output, key_file)
     _check_output(output, key_file, source)
+    with nullcontext() if list_only else held(output):
+        return _prepare(source, output, key_file, changes, Workers(workers, progress), list_only, progress, say)
+
+
+def _prepare(
+    source: Path,
+    output: Path,
+    key_file: Path,
+    changes: Mapping[str, Any],
+    pool: Workers,
+    list_only: bool,
+    progress: Progress,
+    say: Callable[[str], None],
+) -> Preparation:
     earlier = open_dataset(output) if is_dataset(output) else Dataset(output, ())
     settings = Settings(**{**earlier.settings, **changes})
-    pool = Workers(workers, progress)
     # pydicom's warnings quote values, and the readers' own filters are not safe across threads.
-    with warnings.catch_warnings(action="ignore"), _opened(source) as folder:
+    with warnings.catch_warnings(action="ignore"), unpacked(source) as folder:
         found, key = find_cases(folder, progress), Key.read(key_file)
         entries, key.left_out = {}, found.left_out
         for entry in found.entries:
@@ -57,7 +70,7 @@ def run_preparation(
             case_id, changed = key.enrol(entry, settings.registration)
             entries[case_id] = entry
             if changed and not list_only:
-                shutil.rmtree(case_folder(output, case_id), ignore_errors=True)
+                remove_case(output, case_id)
         if settings.reference not in (None, *entries):
             raise InputError(f"There is no case {settings.reference} to use as the reference. See them with --list.")
         result = Preparation(key_file, listing(entries, key, key_file), failures=pool.failures)
@@ -103,16 +116,13 @@ def _assembled(cases: list[Case], settings: Settings, earlier: Dataset) -> Datas
     return Dataset(earlier.folder, tuple(split_by_patient(list(map(chosen, cases)), settings, folds)), asdict(settings))
 
 
-def _opened(source: Path) -> AbstractContextManager[Path]:
-    return unzipped(source) if source.suffix.lower() == ".zip" and source.is_file() else nullcontext(source)
-
-
 def _check_output(output: Path, key_file: Path, source: Path) -> None:
     if source.resolve().is_relative_to(output.resolve()):
         raise OutputError(f"The output {output} is, or holds, the cases. Choose another folder.")
     if output.is_file():
         raise OutputError(f"{output} is a file, and a dataset needs a folder. Choose another output.")
-    if output.is_dir() and {entry.name for entry in output.iterdir()} - BROWSER_FILES:
+    check_writable(output / CASES)
+    if own_entries(output):
         if not (output / CASES).is_dir():
             raise OutputError(f"{output} holds files that are not a dataset's, so it is kept. Choose a new folder.")
         if not key_file.is_file():

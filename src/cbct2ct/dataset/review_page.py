@@ -6,7 +6,7 @@ from string import Template
 from urllib.parse import quote
 
 from cbct2ct.dataset.store import CASES, PICTURE, Case, Dataset
-from cbct2ct.io.atomic import atomic_file
+from cbct2ct.io.atomic import write_file
 
 PAGE = "review.html"
 
@@ -15,8 +15,7 @@ def publish(dataset: Dataset) -> Dataset:
     """Saves the dataset's index, and the page that shows it."""
     template = Template(files("cbct2ct.dataset").joinpath(PAGE).read_text("utf-8"))
     page = template.substitute(summary=escape(summary(dataset)), cases="\n".join(map(_section, worst_first(dataset))))
-    with atomic_file(dataset.folder / PAGE) as path:
-        path.write_text(page, "utf-8")
+    write_file(dataset.folder / PAGE, page.encode())
     dataset.save()
     return dataset
 

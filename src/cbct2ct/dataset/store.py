@@ -14,13 +14,17 @@ import numpy as np
 import SimpleITK as sitk
 
 from cbct2ct.errors import InputError
-from cbct2ct.io.atomic import atomic_file, atomic_folder
+from cbct2ct.io.atomic import atomic_folder, write_file
+from cbct2ct.io.faults import reading, writing
+from cbct2ct.io.paths import user_path
+from cbct2ct.io.windows import patiently, remove_tree
 
 FORMAT_VERSION = 1
 INDEX = "dataset.json"
 CASES = "cases"
 RECORD = "case.json"
 PICTURE = "review.png"
+DAMAGE = (ValueError, KeyError, TypeError, AttributeError)
 
 Kind = Literal["paired", "unpaired", "ct"]
 Split = Literal["train", "validation", "test"]
@@ -84,7 +88,10 @@ class Dataset:
     def array(self, case: Case, name: str) -> np.ndarray:
         """Memory-mapped and read-only. A map holds a file open, so take one for each use and let it go."""
         try:
-            return np.load(case_folder(self.folder, case.id) / f"{name}.npy", mmap_mode="r")
+            values = np.load(case_folder(self.folder, case.id) / f"{name}.npy", mmap_mode="r")
+            if values.shape != case.shape:  # a prepare that was stopped has made it anew
+                raise ValueError(name)
+            return values
         except (OSError, ValueError, EOFError) as error:
             raise InputError(
                 f"The array {name} of {case.id} is missing or damaged. Delete the case's folder and prepare again."
@@ -105,9 +112,9 @@ class Dataset:
         return replace(self, cases=tuple(replace(c, excluded=choices.get(c.id, c.excluded)) for c in self.cases))
 
     def save(self) -> None:
-        record = {"format_version": FORMAT_VERSION, "kind": self.kind, "settings": self.settings}
-        with atomic_file(self.folder / INDEX) as path:
-            path.write_text(json.dumps(record | {"cases": [asdict(case) for case in self.cases]}), "utf-8")
+        record: dict[str, Any] = {"format_version": FORMAT_VERSION, "kind": self.kind, "settings": self.settings}
+        record["cases"] = [asdict(case) for case in self.cases]
+        write_file(self.folder / INDEX, json.dumps(record).encode())
 
 
 def is_dataset(folder: Path) -> bool:
@@ -115,15 +122,16 @@ def is_dataset(folder: Path) -> bool:
 
 
 def open_dataset(folder: str | Path) -> Dataset:
-    folder = Path(folder).expanduser()
+    folder = user_path(folder)
     if not is_dataset(folder):
         raise InputError(f"{folder} is not a finished dataset. Make it with: cbct2ct prepare CASES -o DATASET")
     try:
-        record = json.loads((folder / INDEX).read_bytes())
+        with reading(folder / INDEX):
+            record = json.loads((folder / INDEX).read_bytes())
         if record["format_version"] > FORMAT_VERSION:
             raise InputError("This dataset was prepared by a newer CBCT2CT. Update CBCT2CT to use it.")
         return Dataset(folder, tuple(map(Case.from_record, record["cases"])), record["settings"])
-    except (ValueError, KeyError, TypeError) as error:
+    except DAMAGE as error:
         raise InputError(f"{folder / INDEX} is damaged. Delete it and prepare the dataset again.") from error
 
 
@@ -147,9 +155,19 @@ def write_case(
 
 
 def read_case(dataset: Path, case_id: str) -> Case | None:
-    """As it was written, before it was given a split; None if it has not been."""
-    path = case_folder(dataset, case_id) / RECORD
-    return Case.from_record(json.loads(path.read_bytes())) if path.is_file() else None
+    """As it was written, before it was given a split; None if it has not been, or must be made again."""
+    try:
+        return Case.from_record(json.loads((case_folder(dataset, case_id) / RECORD).read_bytes()))
+    except (OSError, *DAMAGE):
+        return None
+
+
+def remove_case(dataset: Path, case_id: str) -> None:
+    """The record goes first: Windows keeps the arrays that a training has open, and they must not pass for a case."""
+    folder = case_folder(dataset, case_id)
+    with writing(folder):
+        patiently(lambda: (folder / RECORD).unlink(missing_ok=True))
+    remove_tree(folder)
 
 
 def _split_when_validating_on(fold: int, case: Case) -> Split:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from cbct2ct.errors import InputError, OutputError
+from cbct2ct.errors import InputError, OutputError, is_out_of_memory
 from cbct2ct.progress import Progress
 
 MOST_UNASKED = 4  # each takes about a gigabyte
@@ -32,6 +32,8 @@ class Workers:
             except InputError as error:
                 self.failures[case_id] = str(error)
             except Exception as error:  # its text may hold a path, and so a name
+                if is_out_of_memory(error):
+                    raise MemoryError from error
                 self.failures[case_id] = f"CBCT2CT met a fault of its own ({type(error).__name__}). Please report it."
 
         pool = ThreadPoolExecutor(self._count)

@@ -1,6 +1,7 @@
 """Zips, unpacked for as long as reading takes."""
 
-import tempfile
+import errno
+import lzma
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -8,22 +9,41 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from cbct2ct.errors import InputError
+from cbct2ct.io.faults import reading
 from cbct2ct.io.limits import check_file_count, check_unzipped_size
+from cbct2ct.io.scratch import no_scratch, scratch_folder
+
+DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, ValueError, OverflowError, IndexError)
 
 
 @contextmanager
-def unzipped(path: Path) -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix="cbct2ct-") as folder:
+def unpacked(path: Path) -> Iterator[Path]:
+    """A zip's contents as a folder; anything else as it is."""
+    if path.suffix.lower() != ".zip" or not path.is_file():
+        yield path
+        return
+    with scratch_folder() as folder:
+        _unzip(path, folder)
+        yield folder
+
+
+def _unzip(path: Path, folder: Path) -> None:
+    yourself = "Unpack it yourself and give the folder."
+    with reading(path), path.open("rb") as file:
         try:
-            with zipfile.ZipFile(path) as archive:
+            with zipfile.ZipFile(file) as archive:
                 members = archive.infolist()
                 check_file_count(len(members))
                 check_unzipped_size(sum(member.file_size for member in members))  # zipfile stops at these sizes
-                archive.extractall(folder)
-        except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+                targets = [archive.extract(member, folder) for member in members if not member.is_dir()]
+        except DAMAGE as error:
             raise InputError(f"{path.name} is damaged or cut short. Copy it again.") from error
         except RuntimeError as error:
-            raise InputError(
-                f"{path.name} has a password or an unusual compression. Unpack it yourself and give the folder."
-            ) from error
-        yield Path(folder)
+            raise InputError(f"{path.name} has a password or an unusual compression. {yourself}") from error
+        except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                raise no_scratch(error) from error
+            raise InputError(f"{path.name} is damaged, or holds names that this system cannot. {yourself}") from error
+    # One slice would replace another, as IM1 does im1 on Windows and macOS.
+    if sum(entry.is_file() for entry in folder.rglob("*")) < len(targets):
+        raise InputError(f"{path.name} holds several files of one name. Export the scan again.")

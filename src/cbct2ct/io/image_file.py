@@ -1,28 +1,38 @@
 """NRRD, NIfTI and MetaImage files, with an sCT's record as JSON beside them."""
 
+import errno
+import math
 from dataclasses import replace
 from pathlib import Path
 
 import SimpleITK as sitk
 
-from cbct2ct.errors import InputError, OutputError
+from cbct2ct.errors import InputError, is_out_of_memory
 from cbct2ct.image.provenance import Provenance
 from cbct2ct.image.scan import Scan
-from cbct2ct.io.atomic import atomic_file
+from cbct2ct.io.itk import itk_name, write_whole
 from cbct2ct.io.nifti import SHEARED, check_nifti
-from cbct2ct.io.paths import NIFTI_SUFFIXES, detached_voxels, provenance_path
+from cbct2ct.io.paths import DETACHED_SUFFIXES, NIFTI_SUFFIXES, provenance_path
 from cbct2ct.io.voxels import check_layout, scan_from_image
+
+MOST_DEFLATION = 1032
 
 
 def read_image_file(path: Path) -> Scan:
+    with path.open("rb"):  # ITK would call a file that it may not read damaged
+        size_bytes = path.stat().st_size
     reader = sitk.ImageFileReader()
-    reader.SetFileName(str(path))
+    reader.SetFileName(itk_name(path))
     try:
         reader.ReadImageInformation()
         check_layout(reader.GetSize(), reader.GetNumberOfComponents())
+        if path.suffix.lower() not in DETACHED_SUFFIXES and math.prod(reader.GetSize()) > MOST_DEFLATION * size_bytes:
+            raise EOFError
         notes = check_nifti(path, reader) if path.name.lower().endswith(NIFTI_SUFFIXES) else ()
         image = reader.Execute()
     except (RuntimeError, EOFError) as error:
+        if is_out_of_memory(error):
+            raise MemoryError from error
         if "orthonormal" in str(error):
             raise InputError(SHEARED) from error
         raise InputError(
@@ -35,19 +45,11 @@ def read_image_file(path: Path) -> Scan:
 
 
 def write_image_file(scan: Scan, path: Path) -> None:
+    """Into an empty folder."""
     image = sitk.Image(scan.image)
     for key in image.GetMetaDataKeys():  # another file's header may name the patient, or contradict this grid
         image.EraseMetaData(key)
-    with atomic_file(path) as temporary:
-        try:
-            sitk.WriteImage(image, str(temporary))
-        except RuntimeError as error:
-            raise OutputError(f"Cannot write {path}. Check that its disk has enough space.") from error
-        # The record goes first: an sCT must never be found without its failed checks.
-        if scan.provenance is None:
-            provenance_path(path).unlink(missing_ok=True)
-        else:
-            with atomic_file(provenance_path(path)) as record:
-                record.write_text(scan.provenance.to_json(), "utf-8")
-        for written, final in zip(detached_voxels(temporary), detached_voxels(path), strict=True):
-            written.replace(final)
+    if not write_whole(image, path):
+        raise OSError(errno.EIO, "The disk did not take the whole file")
+    if scan.provenance is not None:
+        provenance_path(path).write_text(scan.provenance.to_json(), "utf-8")

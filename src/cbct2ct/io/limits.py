@@ -7,8 +7,11 @@ from cbct2ct.errors import InputError
 
 MAX_SIDE = 4096
 MAX_VOXELS = 600_000_000
+MAX_EXTENT_MM = 5000
 MAX_FILES = 20_000
 MAX_UNZIPPED_BYTES = 4_000_000_000
+# A deflated DICOM file may hold the largest slice, or this many times its own size.
+FREELY_INFLATED_BYTES, MAX_INFLATION = 40_000_000, 50
 
 
 def check_size(size: Sequence[int]) -> None:
@@ -17,6 +20,21 @@ def check_size(size: Sequence[int]) -> None:
             f"The scan needs {' x '.join(map(str, size))} voxels; the limit is {MAX_SIDE} along an axis and "
             f"{MAX_VOXELS // 10**6} million in all. Crop it, or reconstruct it on a coarser grid."
         )
+
+
+def check_extent(size: Sequence[int], spacing_mm: Sequence[float]) -> None:
+    """Work is done on grids of fixed spacing, so memory follows the extent."""
+    extent_mm = max(count * step for count, step in zip(size, spacing_mm, strict=True))
+    if not extent_mm <= MAX_EXTENT_MM:
+        raise InputError(
+            f"The scan is {extent_mm / 1000:.3g} m across; the limit is {MAX_EXTENT_MM / 1000:g} m. "
+            "Check that its spacing is in millimetres, and export it again."
+        )
+
+
+def check_inflated_size(size_bytes: int, stored_bytes: int) -> None:
+    if size_bytes > min(max(FREELY_INFLATED_BYTES, MAX_INFLATION * stored_bytes), MAX_UNZIPPED_BYTES):
+        raise InputError("A deflated DICOM file inflates to far more than a scan would. Export it uncompressed.")
 
 
 def check_file_count(count: int) -> None:

@@ -3,11 +3,14 @@
 import os
 from pathlib import Path
 
-from cbct2ct.io.limits import check_file_count
-
 NIFTI_SUFFIXES = (".nii", ".nii.gz")
 DETACHED_SUFFIXES = (".nhdr", ".mhd")
 IMAGE_SUFFIXES = (".nrrd", ".mha", *NIFTI_SUFFIXES, *DETACHED_SUFFIXES)
+
+
+def user_path(name: str | Path) -> Path:
+    """With ~ expanded. Path's own method raises if the name only starts like a user's folder, as ~scan.nrrd does."""
+    return Path(os.path.expanduser(name))  # noqa: PTH111
 
 
 def is_image_file(path: str | Path) -> bool:
@@ -25,11 +28,6 @@ def detached_voxels(path: Path) -> list[Path]:
     return [path.with_suffix(".raw")] if path.suffix in DETACHED_SUFFIXES else []
 
 
-def files_under(folder: Path) -> list[Path]:
-    """Leaves out hidden files and folders: macOS's shadow copies, and outputs still being written."""
-    files: list[Path] = []
-    for parent, folders, names in os.walk(folder):
-        folders[:] = [name for name in folders if not name.startswith(".")]
-        files += [Path(parent, name) for name in names if not name.startswith(".")]
-        check_file_count(len(files))
-    return sorted(file for file in files if file.is_file())
+def files_of(path: Path) -> list[Path]:
+    """All that an output of this name may take up."""
+    return [path, provenance_path(path), *detached_voxels(path)] if is_image_file(path) else [path]

@@ -6,10 +6,12 @@ import SimpleITK as sitk
 
 from cbct2ct.errors import InputError
 from cbct2ct.image.scan import Scan
-from cbct2ct.io.archive import unzipped
+from cbct2ct.io.archive import unpacked
+from cbct2ct.io.faults import reading
 from cbct2ct.io.image_file import read_image_file
-from cbct2ct.io.paths import files_under, is_image_file
+from cbct2ct.io.paths import is_image_file, user_path
 from cbct2ct.io.voxels import scan_from_image
+from cbct2ct.io.walk import files_at
 
 
 def read_scan(source: str | Path | sitk.Image | Scan, series: str | None = None) -> Scan:
@@ -22,18 +24,14 @@ def read_scan(source: str | Path | sitk.Image | Scan, series: str | None = None)
         return source
     if isinstance(source, sitk.Image):
         return scan_from_image(source)
-    path = Path(source).expanduser()
-    try:
+    path = user_path(source)
+    with reading(path):
         if not path.exists():
             raise InputError(f"{path} does not exist. Check the path.")
-        if path.is_dir():
-            return _read_files(files_under(path), series)
-        if path.suffix.lower() == ".zip":
-            with unzipped(path) as folder:
-                return _read_files(files_under(folder), series)
-        return read_image_file(path) if is_image_file(path) else _read_files([path], series)
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror or error}. Check its permissions and disk.") from error
+        if is_image_file(path) and not path.is_dir():
+            return read_image_file(path)
+        with unpacked(path) as place:
+            return _read_files(files_at(place), series)
 
 
 def _read_files(files: list[Path], series: str | None) -> Scan:

@@ -5,7 +5,7 @@ import SimpleITK as sitk
 
 from cbct2ct.errors import InputError
 from cbct2ct.image.scan import Scan
-from cbct2ct.io.limits import check_size
+from cbct2ct.io.limits import check_extent, check_size
 from cbct2ct.io.resample import resample
 from cbct2ct.io.stack import Stack
 
@@ -39,6 +39,7 @@ def scan_from_image(image: sitk.Image) -> Scan:
         raise InputError("The image is empty or holds complex numbers. Give one CT or CBCT volume in HU.")
     if not np.isfinite([*image.GetOrigin(), *image.GetSpacing(), *image.GetDirection()]).all():
         raise InputError("The image's origin, spacing or orientation is not a number. Export it again.")
+    check_extent(image.GetSize(), image.GetSpacing())
     image = _narrowed(image)
     check_finite(sitk.GetArrayViewFromImage(image))
     direction = np.reshape(image.GetDirection(), (3, 3))

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING
 from cbct2ct.errors import ExportRefused, OutputError
 from cbct2ct.image.provenance import Check
 from cbct2ct.image.scan import Scan
-from cbct2ct.io.destination import check_destination
+from cbct2ct.io.atomic import atomic_files, atomic_folder
+from cbct2ct.io.destination import check_destination, check_replaceable
 from cbct2ct.io.device import DEFAULT_DEVICE, DeviceIdentity
 from cbct2ct.io.image_file import write_image_file
-from cbct2ct.io.paths import is_image_file
+from cbct2ct.io.paths import files_of, is_image_file, user_path
 
 if TYPE_CHECKING:
     from pydicom import Dataset
@@ -33,17 +34,21 @@ def write_scan(
     A guided sCT's series comes with an RTSTRUCT of `structures`, and with a REG if `other_identity`, that of the
     scan whose frame it does not lie in, names another frame.
     """
-    path = Path(destination).expanduser()
+    path = user_path(destination)
     check_destination(path, overwrite=overwrite)
     if is_image_file(path):
         if structures is not None:
             raise OutputError("Structures go with a DICOM series. Name a folder as the output, or leave them out.")
-        write_image_file(scan, path)
+        with atomic_files(files_of(path)) as folder:
+            check_replaceable(path, overwrite)  # another job may have finished since
+            write_image_file(scan, folder / path.name)
         return path
     from cbct2ct.io.dicom.write import write_series
 
     require_accepted(scan.provenance.failures if scan.provenance else (), accept)
-    write_series(scan, path, device, patient_position, structures, other_identity)
+    with atomic_folder(path) as folder:
+        check_replaceable(path, overwrite)
+        write_series(scan, folder, device, patient_position, structures, other_identity)
     return path
 
 

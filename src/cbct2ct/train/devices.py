@@ -2,6 +2,7 @@
 
 import logging
 import os
+import sys
 from collections.abc import Sequence
 
 import torch
@@ -28,6 +29,8 @@ def start_fabric(device: str = "auto", gpus: Sequence[int] = ()) -> tuple[Fabric
     backend = (
         "nccl" if on_gpu and torch.distributed.is_available() and torch.distributed.is_nccl_available() else "gloo"
     )
+    if sys.platform == "win32":
+        os.environ.setdefault("USE_LIBUV", "0")  # torch asks for it, though its Windows builds may lack it
     fabric = Fabric(
         accelerator="cuda" if on_gpu else "cpu",
         devices=list(gpus) if gpus and on_gpu else count,

@@ -1,9 +1,8 @@
 """A whole run: data, training, and the model file."""
 
-import tempfile
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 from statistics import median
@@ -14,8 +13,9 @@ from lightning_fabric import Fabric
 
 from cbct2ct.dataset import prepare
 from cbct2ct.dataset.store import Dataset, is_dataset, open_dataset
-from cbct2ct.errors import InputError, TrainingError
+from cbct2ct.errors import InputError
 from cbct2ct.io.atomic import atomic_folder
+from cbct2ct.io.scratch import scratch_folder
 from cbct2ct.model.file import Model, load_model
 from cbct2ct.progress import Progress, silent
 from cbct2ct.train.describe import describe, measure
@@ -24,7 +24,6 @@ from cbct2ct.train.export import export_model
 from cbct2ct.train.loop import fit
 from cbct2ct.train.plan import Plan, fingerprint
 from cbct2ct.train.run_folder import RunFolder, write_table
-from cbct2ct.train.settings import Settings, from_record
 
 
 @dataclass
@@ -74,28 +73,27 @@ class Job:
 
     def estimate(self) -> tuple[int, float]:
         """The run's steps, and the seconds that they will take, from timing a few."""
-        with tempfile.TemporaryDirectory() as scratch:
-            plan = Plan.of(self._dataset(Path(self.fabric.broadcast(scratch))), self.preset or "default", self.changes)
-            data, seconds = plan.data(), []
-            learner = plan.learner(self.fabric, data)
-            for step, batch in enumerate(
-                islice(data.batches(0, self.fabric.global_rank, self.fabric.world_size), 12), 1
-            ):
-                started = time.perf_counter()
-                learner.step(step, batch)
-                seconds.append(time.perf_counter() - started)
-                if self.fabric.broadcast(step > 2 and sum(seconds) > 10):
-                    break
+        with scratch_folder() as scratch:  # the steps must let go of its arrays first, or Windows would keep them
+            return self._time_steps(self._dataset(Path(self.fabric.broadcast(str(scratch)))))
+
+    def _time_steps(self, dataset: Dataset) -> tuple[int, float]:
+        plan = Plan.of(dataset, self.preset or "default", self.changes)
+        data, seconds = plan.data(), []
+        learner = plan.learner(self.fabric, data)
+        for step, batch in enumerate(islice(data.batches(0, self.fabric.global_rank, self.fabric.world_size), 12), 1):
+            started = time.perf_counter()
+            learner.step(step, batch)
+            seconds.append(time.perf_counter() - started)
+            if self.fabric.broadcast(step > 2 and sum(seconds) > 10):
+                break
         return learner.steps, learner.steps * median(seconds[1:])
 
     def _dataset(self, output: Path) -> Dataset:
         folder = self.data if is_dataset(self.data) else output / "dataset"
         if self.fabric.is_global_zero and not is_dataset(folder):
             # The key names patients, so it is not kept with a run; without it, an unfinished dataset starts again.
-            with tempfile.TemporaryDirectory() as scratch, atomic_folder(folder) as unfinished:
-                made = prepare(
-                    self.data, unfinished, key=Path(scratch, "key.json"), test_share=0, progress=self.progress
-                )
+            with scratch_folder() as scratch, atomic_folder(folder) as unfinished:
+                made = prepare(self.data, unfinished, key=scratch / "key.json", test_share=0, progress=self.progress)
             self.say("\n  ".join([made.found.splitlines()[0], *(f"Left out: {why}" for why in made.failures.values())]))
         self.fabric.barrier()
         return open_dataset(folder)
@@ -103,15 +101,12 @@ class Job:
     def _train(self, dataset: Dataset, run: RunFolder, changes: dict[str, Any]) -> Model:
         stored = run.stored_settings(fingerprint(dataset))
         plan = Plan.of(dataset, self.preset or stored or "default", changes)
-        if stored and from_record(Settings, stored) != plan.settings:
-            raise TrainingError(
-                f"The run in {run.path} has other settings. Resume it without any, or choose a new folder."
-            )
+        run.require_same(plan.settings, fingerprint(dataset))
         data = plan.data()
         learner = plan.learner(self.fabric, data)
         card = describe(plan, learner.steps)  # before the hours of training, as it can fail
         self.fabric.barrier()
-        run.store_settings(asdict(plan.settings), fingerprint(dataset))
+        run.store_settings(plan.settings, fingerprint(dataset))
         state = fit(learner, data, run, self.progress)
         if state.kept and run.writes:
             self.progress("Exporting", 0, 1)

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterable
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -72,10 +71,9 @@ def train_segmenter(fabric: Fabric, cases: Path, output: Path, changes: dict[str
         output / "segmenter.onnx",
     )
     with run.held():
-        if (stored := run.stored_settings(data.sha256)) and from_record(Settings, stored) != settings:
-            raise TrainingError(f"The run in {output} has other settings. Give the same ones, or choose a new folder.")
+        run.require_same(settings, data.sha256)
         fabric.barrier()
-        run.store_settings(asdict(settings), data.sha256)
+        run.store_settings(settings, data.sha256)
         torch.manual_seed(settings.seed)
         learner = Learner(
             fabric,

@@ -3,10 +3,9 @@
 from pathlib import Path
 
 from cbct2ct.dataset.find.dicom_tree import find_in_dicom
-from cbct2ct.dataset.find.found import Found
+from cbct2ct.dataset.find.found import Found, readable_files
 from cbct2ct.dataset.find.image_files import find_in_images
 from cbct2ct.dataset.find.table import find_in_table
-from cbct2ct.dataset.find.walk import walk_files
 from cbct2ct.errors import InputError
 from cbct2ct.io.paths import is_image_file
 from cbct2ct.progress import Progress, silent
@@ -16,7 +15,7 @@ def find_cases(source: Path, progress: Progress = silent) -> Found:
     """In a folder of DICOM exports or image files, at any depth, or in a table."""
     if source.is_dir():
         found = find_in_dicom(source, progress)
-        found += find_in_images(source, [path for path in walk_files(source) if is_image_file(path)])
+        found += find_in_images(source, [path for path in readable_files(source) if is_image_file(path)])
     elif source.suffix.lower() in (".csv", ".tsv", ".txt") and source.is_file():
         found = find_in_table(source)
     else:

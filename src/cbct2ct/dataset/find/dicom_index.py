@@ -7,11 +7,11 @@ from pathlib import Path
 
 from pydicom import Dataset, uid
 
-from cbct2ct.dataset.find.found import Source
-from cbct2ct.dataset.find.walk import walk_files
+from cbct2ct.dataset.find.found import Source, readable_files
 from cbct2ct.errors import InputError
-from cbct2ct.io.dicom.header import CT_CLASSES, is_dicom, read_header, sop_class, value
+from cbct2ct.io.dicom.header import CT_CLASSES, MALFORMED, is_dicom, read_header, sop_class, value
 from cbct2ct.io.dicom.record import SOFTWARE
+from cbct2ct.io.walk import walk_files
 from cbct2ct.progress import Progress
 
 CBCT = re.compile(r"cbct(?!2ct)|cone.?beam|patient verification|\bpva\b|\bxvi\b|\bobi\b", re.IGNORECASE)
@@ -45,15 +45,19 @@ class Index:
 
 
 def index_tree(root: Path, progress: Progress) -> Index:
-    index, total = Index(), sum(1 for _ in walk_files(root))
-    for done, path in enumerate(walk_files(root), 1):
+    index, total = Index(), sum(1 for _ in readable_files(root))
+
+    def unreadable(error: OSError) -> None:
+        index.left_out[error.filename] = "a folder that cannot be read"
+
+    for done, path in enumerate(walk_files(root, unreadable), 1):
         name = path.relative_to(root).as_posix()
         try:
             if path.suffix.lower() == ".zip":
                 index.left_out[name] = "a zip inside the folder; unpack it"
             elif is_dicom(path):
                 _add(index, path, name, read_header(path))
-        except (InputError, OSError, ValueError):
+        except (InputError, OSError, *MALFORMED):
             index.left_out[name] = "a damaged or unreadable file"
         progress("Finding cases", done, total)
     return index

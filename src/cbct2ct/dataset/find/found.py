@@ -1,12 +1,21 @@
 """What was found, and what belongs together. It names patients, so none of it goes into a dataset or a log."""
 
+import os
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import Literal
 
-from cbct2ct.dataset.find.walk import walk_files
 from cbct2ct.image.scan import Scan
 from cbct2ct.io import read_scan
+from cbct2ct.io.limits import MAX_FILES
+from cbct2ct.io.walk import walk_files
+
+
+def readable_files(folder: Path) -> Iterator[Path]:
+    """For a listing: a folder that cannot be read is reported when the DICOM is indexed, or its scan is read."""
+    return walk_files(folder, unreadable=lambda error: None)
 
 
 @dataclass(frozen=True)
@@ -19,7 +28,8 @@ class Source:
 
     @classmethod
     def at(cls, path: Path, name: str, series: str | None = None) -> "Source":
-        files = [file.stat() for file in (walk_files(path) if path.is_dir() else [path]) if file.exists()]
+        listed = islice(readable_files(path), MAX_FILES) if os.path.isdir(path) else [path]  # noqa: PTH112
+        files = [file.stat() for file in filter(os.path.exists, listed)]
         stamp = f"{sum(file.st_size for file in files)} {max((file.st_mtime_ns for file in files), default=0)}"
         return cls(f"{name}, series {series}" if series else name, path, stamp, series)
 

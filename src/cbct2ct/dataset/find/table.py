@@ -8,6 +8,7 @@ from pathlib import Path
 
 from cbct2ct.dataset.find.found import Entry, Found, Source
 from cbct2ct.errors import InputError
+from cbct2ct.io.paths import user_path
 from cbct2ct.io.sheet import read_sheet, require_legible
 
 COLUMNS = {
@@ -52,7 +53,7 @@ def _source(folder: Path, row: dict[str, str], column: str) -> Source | None:
         return None
     # Windows copies a path with quotes round it, and a list made there may be used elsewhere.
     name = os.path.normpath(row[column].strip('"').replace("\\", "/"))
-    return Source.at(folder / os.path.expanduser(name), name, row.get(f"{column}_series") or None)  # noqa: PTH111
+    return Source.at(folder / user_path(name), name, row.get(f"{column}_series") or None)
 
 
 def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:

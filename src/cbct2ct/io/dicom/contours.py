@@ -6,6 +6,7 @@ import SimpleITK as sitk
 
 from cbct2ct.image.sampling import apply_affine
 from cbct2ct.io.dicom.structures_read import Structure
+from cbct2ct.io.limits import check_size
 from cbct2ct.io.stack import Stack, place
 
 ON_SLICE_MM = 0.1
@@ -31,6 +32,7 @@ def on_slices(structure: Structure, matrix: np.ndarray, stack: Stack) -> list[np
     pixel_mm = float(np.clip(np.ptp(planned[:, :2], axis=0).max() / 400, *PIXEL_MM))
     spacing = np.array([pixel_mm, pixel_mm, structure.plane_gap_mm or stack.spacing[2]])
     size = np.rint(np.ptp(planned, axis=0) / spacing).astype(int) + 5
+    check_size(size.tolist())
     mask = structure.mask(
         place(sitk.Image(size.tolist(), sitk.sitkUInt8), planned.min(axis=0) - 2 * spacing, np.diag(spacing))
     )

@@ -9,7 +9,7 @@ from pydicom import Dataset, dcmread
 
 from cbct2ct.errors import InputError
 from cbct2ct.io.dicom.plan_objects import only, read_objects
-from cbct2ct.io.limits import check_size
+from cbct2ct.io.limits import check_extent, check_size
 
 EVEN_MM = 0.05
 
@@ -54,6 +54,7 @@ def _grid(header: Dataset) -> sitk.Image:
     # Offsets start at 0, or at the first plane's z (PS3.3 C.8.8.3.2); they may run either way.
     offsets_mm = np.array(header.GridFrameOffsetVector, float).reshape(frames)
     offsets_mm -= offsets_mm[0]
+    check_extent([header.Columns, header.Rows, 1], [*map(float, header.PixelSpacing[::-1]), np.ptp(offsets_mm)])
     across, down = np.array(header.ImageOrientationPatient, float).reshape(2, 3)
     normal = np.cross(across, down) * np.sign(offsets_mm[-1])
     voxels, step_mm = _evenly_spaced(voxels, offsets_mm * np.sign(offsets_mm[-1]))
@@ -73,4 +74,5 @@ def _evenly_spaced(voxels: np.ndarray, offsets_mm: np.ndarray) -> tuple[np.ndarr
     from scipy.interpolate import make_interp_spline
 
     even_mm, step_mm = np.linspace(0, offsets_mm[-1], round(offsets_mm[-1] / max(gaps_mm.min(), 1)) + 1, retstep=True)
+    check_size([*voxels.shape[:0:-1], len(even_mm)])
     return make_interp_spline(offsets_mm, voxels, k=1)(even_mm), float(step_mm)

@@ -1,6 +1,8 @@
 """What a DICOM file says about its frames, read without its pixels."""
 
 import math
+import os
+import struct
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -9,11 +11,13 @@ from typing import Any
 import numpy as np
 from pydicom import Dataset, dcmread, uid
 from pydicom.dataelem import RawDataElement, convert_raw_data_element
+from pydicom.errors import BytesLengthException
 from pydicom.multival import MultiValue
 from pydicom.tag import BaseTag, Tag
 from pydicom.valuerep import VR
 
 from cbct2ct.errors import InputError
+from cbct2ct.io.dicom.deflated import check_deflated
 from cbct2ct.io.limits import check_size
 from cbct2ct.io.paths import is_image_file
 
@@ -24,6 +28,12 @@ BARE_STARTS = tuple(map(bytes.fromhex, ("02000000554c", "080000000400", "0800050
 KNOWN_VRS = frozenset([None, *VR])
 # Longer values stay on disk until they are asked for.
 DEFER_BYTES = 4096
+UNDEFINED_LENGTH = 0xFFFFFFFF
+# pydicom parses a value when it is first used, and has no one error for a malformed one.
+MALFORMED = (
+    *(AttributeError, LookupError, TypeError, ValueError, ArithmeticError, RuntimeError),
+    *(EOFError, struct.error, BytesLengthException),
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,15 +71,26 @@ def damaged(path: Path) -> InputError:
 
 def read_header(path: Path) -> Dataset:
     try:
+        check_deflated(path)
         header = dcmread(path, defer_size=DEFER_BYTES, force=True)
         cut_short = PIXEL_DATA not in header and _should_have_pixels(header)
         garbled = not KNOWN_VRS.issuperset(element.VR for element in header.values())
-    except PermissionError:
+    except (PermissionError, InputError):
         raise
     except Exception as error:  # pydicom has no one error for a malformed file
         raise damaged(path) from error
     if cut_short or garbled:
         raise damaged(path)
+    return header
+
+
+def whole(header: Dataset) -> Dataset:
+    """pydicom gives what is left of a cut value or sequence, without a sign."""
+    path, deflated = Path(header.filename), header.buffer
+    size = deflated.seek(0, os.SEEK_END) if deflated else path.stat().st_size
+    for element in header.values():
+        if isinstance(element, RawDataElement) and UNDEFINED_LENGTH != element.length > size - element.value_tell:
+            raise damaged(path)
     return header
 
 
@@ -108,7 +129,7 @@ def frames_of(path: Path, header: Dataset) -> list[Frame]:
             raise damaged(path)
         shared = header.get("SharedFunctionalGroupsSequence") or []
         return [_frame(path, header, index, [own, *shared]) for index, own in enumerate(per_frame)]
-    except (ValueError, TypeError) as error:
+    except MALFORMED as error:
         raise InputError(
             f"The size, position, orientation, pixel spacing or rescale in {path.name} is missing or impossible. "
             "Export the series again."

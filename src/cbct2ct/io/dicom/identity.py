@@ -57,7 +57,7 @@ def source_axes(identity: Dataset) -> np.ndarray | None:
 
 def lies_on_grid(image: sitk.Image, identity: Dataset) -> bool:
     """Whether the image fills the same box as the identity's series, in any axis order."""
-    theirs = _corners(identity)
+    theirs = grid_corners(identity)
     if theirs is None:
         return False
     ours = np.array([image.TransformIndexToPhysicalPoint(i) for i in _corner_indices(image.GetSize()).tolist()])
@@ -67,7 +67,7 @@ def lies_on_grid(image: sitk.Image, identity: Dataset) -> bool:
 
 def holds_grid(image: sitk.Image, identity: Dataset) -> bool:
     """Whether the image lies on the grid of the identity's series, extended."""
-    theirs = _corners(identity)
+    theirs = grid_corners(identity)
     if theirs is None:
         return False
     index = np.array([image.TransformPhysicalPointToContinuousIndex(corner) for corner in theirs.tolist()])
@@ -75,7 +75,7 @@ def holds_grid(image: sitk.Image, identity: Dataset) -> bool:
     return bool((np.abs(index - nearest) * image.GetSpacing()).max() < 0.1)
 
 
-def _corners(identity: Dataset) -> np.ndarray | None:
+def grid_corners(identity: Dataset) -> np.ndarray | None:
     axes = source_axes(identity)
     if axes is None or "SpacingBetweenSlices" not in identity:
         return None

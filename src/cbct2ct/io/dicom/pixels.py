@@ -1,7 +1,5 @@
 """A frame's stored values, from any transfer syntax."""
 
-import struct
-import tempfile
 from pathlib import Path
 from typing import cast
 
@@ -13,7 +11,9 @@ from pydicom.encaps import encapsulate, get_frame
 from pydicom.pixels import pixel_array
 
 from cbct2ct.errors import InputError
-from cbct2ct.io.dicom.header import PIXEL_DATA, Frame, damaged, value
+from cbct2ct.io.dicom.header import MALFORMED, PIXEL_DATA, Frame, damaged, value
+from cbct2ct.io.itk import itk_name
+from cbct2ct.io.scratch import no_scratch, scratch_folder
 
 PLAIN = (uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian)
 DECODED_BY_PYDICOM = (uid.ExplicitVRBigEndian, uid.DeflatedExplicitVRLittleEndian, uid.RLELossless)
@@ -40,7 +40,7 @@ class PixelReader:
             else:
                 stored = _decode_with_gdcm(self._load(frame.path), frame)
             return _without_unused_bits(stored.reshape(frame.shape), frame)
-        except (ValueError, TypeError, AttributeError, RuntimeError, struct.error) as error:
+        except MALFORMED as error:
             raise damaged(frame.path) from error
 
     def _load(self, path: Path) -> Dataset:
@@ -77,11 +77,13 @@ def _decode_with_gdcm(source: Dataset, frame: Frame) -> np.ndarray:
     bare.file_meta.TransferSyntaxUID = syntax = transfer_syntax(frame)
     if "JPEG" in syntax.name and END_OF_JPEG not in encoded[-16:]:  # decoders fill a cut stream with grey
         raise damaged(frame.path)
-    with tempfile.TemporaryDirectory(prefix="cbct2ct-") as folder:
-        path = Path(folder, "frame.dcm")
+    with scratch_folder() as folder:
+        path = folder / "frame.dcm"
         try:
             bare.save_as(path, enforce_file_format=True)
-            return sitk.GetArrayFromImage(sitk.ReadImage(str(path), imageIO="GDCMImageIO"))
+            return sitk.GetArrayFromImage(sitk.ReadImage(itk_name(path), imageIO="GDCMImageIO"))
+        except OSError as error:
+            raise no_scratch(error) from error
         except (RuntimeError, ValueError) as error:
             raise InputError(
                 f"The pixels of {frame.path.name} ({syntax.name}) cannot be decoded. Export the series uncompressed."

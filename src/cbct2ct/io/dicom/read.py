@@ -15,7 +15,7 @@ from cbct2ct.io.dicom.identity import identity_of
 from cbct2ct.io.dicom.pixels import PixelReader
 from cbct2ct.io.dicom.record import recorded_provenance
 from cbct2ct.io.dicom.spacing import by_place, check_no_gap, even_step, millimetres
-from cbct2ct.io.limits import check_size
+from cbct2ct.io.limits import check_extent, check_size
 from cbct2ct.io.resample import resample
 from cbct2ct.io.stack import TOLERANCE_MM, Stack, nearest_patient_axes, place
 
@@ -71,6 +71,7 @@ def _on_true_grid(image: sitk.Image, frames: list[Frame], normal: np.ndarray) ->
     drift = np.linalg.norm(origins - origins[0] - np.outer(levels, normal), axis=1).max()
     axes = np.column_stack([*first.orientation, normal])
     spacing = np.array([*first.pixel_mm, even_step(gaps) if uneven else step])
+    check_extent(image.GetSize(), spacing.tolist())
     if not uneven and drift <= TOLERANCE_MM:
         return place(image, origins[0], axes * spacing), []
 

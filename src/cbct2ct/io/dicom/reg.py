@@ -9,7 +9,9 @@ from pydicom import Dataset, uid
 
 from cbct2ct.errors import InputError
 from cbct2ct.image.scan import Scan
-from cbct2ct.io.dicom.header import is_dicom, read_header, sop_class
+from cbct2ct.io.dicom.header import MALFORMED, is_dicom, read_header, sop_class, whole
+from cbct2ct.io.faults import reading
+from cbct2ct.io.paths import user_path
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,11 +53,11 @@ class Reg:
 
 
 def read_reg(path: str | Path) -> Reg:
-    path = Path(path).expanduser()
+    path = user_path(path)
     if not path.is_file():
         raise InputError(f"{path} is not a file. Give the REG's own DICOM file.")
-    with warnings.catch_warnings(action="ignore"):  # pydicom quotes invalid values, which may name the patient
-        header = read_header(path) if is_dicom(path) else None
+    with reading(path), warnings.catch_warnings(action="ignore"):  # pydicom's may quote the patient's name
+        header = whole(read_header(path)) if is_dicom(path) else None
         if header is None or sop_class(header) != uid.SpatialRegistrationStorage:
             raise InputError(
                 f"{path.name} is not a rigid DICOM Spatial Registration (XVI's own REG is private data). "
@@ -63,7 +65,7 @@ def read_reg(path: str | Path) -> Reg:
             )
         try:
             return Reg(str(header.get("FrameOfReferenceUID") or ""), tuple(map(_item, header.RegistrationSequence)))
-        except (AttributeError, IndexError, ValueError, TypeError) as error:
+        except MALFORMED as error:
             raise InputError(
                 f"A matrix in {path.name} is missing, or is more than a shift and a rotation. "
                 "Export the rigid match again, or leave the REG out."

@@ -11,6 +11,7 @@ from cbct2ct.io.dicom.companion import WrittenSeries, item
 from cbct2ct.io.dicom.header import read_header
 from cbct2ct.io.dicom.identity import decimals
 from cbct2ct.io.dicom.tags import series_tags
+from cbct2ct.io.paths import user_path
 
 TREATED, NOT_TREATED = "TREATED", "NOT_TREATED"
 
@@ -45,7 +46,7 @@ def registration_for(series: WrittenSeries, other_identity: Dataset, placement: 
 
 def is_own_match(path: str | Path) -> bool:
     """Whether a REG only records our match of the bones, which being read back must not make a treatment."""
-    return read_header(Path(path).expanduser()).get("ContentLabel") == NOT_TREATED
+    return read_header(user_path(path)).get("ContentLabel") == NOT_TREATED
 
 
 def _placed(frame: str, images: list[Dataset], matrix: np.ndarray | tuple[float, ...]) -> Dataset:

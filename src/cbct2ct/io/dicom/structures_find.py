@@ -7,13 +7,14 @@ from pydicom import Dataset
 from cbct2ct.errors import InputError
 from cbct2ct.io.dicom.plan_objects import only, read_objects
 from cbct2ct.io.guided_identity import of_two_patients
+from cbct2ct.io.paths import user_path
 
 
 def find_structures(source: object, planning: Dataset | None) -> Path | None:
     """The one RTSTRUCT in a folder that was drawn on the planning CT; for a zip that holds one, the zip."""
     if planning is None or not isinstance(source, str | Path):
         return None
-    path = Path(source).expanduser()
+    path = user_path(source)
     try:
         found = read_objects(path, "RTSTRUCT", lambda sets: [each.filename for each in _drawn_on(sets, planning)])
     except InputError:  # nobody asked for structures, so having none is no fault

@@ -10,6 +10,7 @@ from pydicom import Dataset
 from cbct2ct.errors import InputError
 from cbct2ct.image.sampling import apply_affine, index_to_patient
 from cbct2ct.io.dicom.plan_objects import only, read_objects
+from cbct2ct.io.limits import MAX_EXTENT_MM
 
 CLOSED = ("CLOSED_PLANAR", "CLOSEDPLANAR_XOR")
 CONTOUR_DATA = 0x30060050
@@ -88,7 +89,9 @@ def _points(contour: Dataset) -> np.ndarray:
     # From the bytes: pydicom would make an object of each of a body outline's million numbers.
     numbers = contour.get_item(CONTOUR_DATA).value
     points = np.array(numbers.rstrip(b"\0 ").split(b"\\") if isinstance(numbers, bytes) else numbers, float)
-    return np.asarray_chkfinite(points).reshape(-1, 3)
+    if not (np.abs(points) <= MAX_EXTENT_MM).all():
+        raise ValueError("ContourData")
+    return points.reshape(-1, 3)
 
 
 def _fill(polygons: list[np.ndarray], shape: tuple[int, ...]) -> np.ndarray:

@@ -11,7 +11,6 @@ from pydicom.filebase import DicomBytesIO
 from pydicom.filewriter import write_data_element
 
 from cbct2ct.image.scan import Scan
-from cbct2ct.io.atomic import atomic_folder
 from cbct2ct.io.device import DeviceIdentity
 from cbct2ct.io.dicom.axial import axial_slices, position_and_axes
 from cbct2ct.io.dicom.companion import WrittenSeries
@@ -33,6 +32,7 @@ def write_series(
     structures: str | Path | None,
     other_identity: Dataset | None,
 ) -> None:
+    """Into an empty folder."""
     check_finite(scan.voxels)
     position, axes, position_notes = position_and_axes(scan.identity or Dataset(), patient_position)
     stack, grid_notes = axial_slices(scan.image, axes)
@@ -46,17 +46,16 @@ def write_series(
         # Encoding is the slow part of writing, so what all slices share is encoded once.
         shared = {int(element.tag): _encoded(element, tags.SpecificCharacterSet) for element in [*_meta(), *tags]}
     instances: list[str] = [uid.generate_uid(None) for _ in stack.origins]
-    with atomic_folder(folder) as temporary:
-        if structures is not None or other_identity is not None:
-            from cbct2ct.io.dicom.companions import write_companions
+    if structures is not None or other_identity is not None:
+        from cbct2ct.io.dicom.companions import write_companions
 
-            with warnings.catch_warnings(action="ignore"):
-                write_companions(temporary, scan, WrittenSeries(tags, stack, instances), structures, other_identity)
-        for number, (plane, origin) in enumerate(zip(stack.voxels, stack.origins, strict=True), start=1):
-            stored = _stored(plane, dtype, intercept)
-            with (temporary / f"{SLICE_PREFIX}{number:04d}.dcm").open("wb") as file:
-                file.write(_header(shared | _slice_tags(number, instances[number - 1], origin), stored.nbytes))
-                file.write(stored.data)
+        with warnings.catch_warnings(action="ignore"):
+            write_companions(folder, scan, WrittenSeries(tags, stack, instances), structures, other_identity)
+    for number, (plane, origin) in enumerate(zip(stack.voxels, stack.origins, strict=True), start=1):
+        stored = _stored(plane, dtype, intercept)
+        with (folder / f"{SLICE_PREFIX}{number:04d}.dcm").open("wb") as file:
+            file.write(_header(shared | _slice_tags(number, instances[number - 1], origin), stored.nbytes))
+            file.write(stored.data)
 
 
 def _storage(voxels: np.ndarray) -> tuple[np.dtype, int, list[str]]:
