@@ -19,7 +19,7 @@ def ready(name: str, extra: str = "") -> Path:
     stamp = folder / hashlib.sha256((ROOT / "pyproject.toml").read_bytes() + f"{ROOT}{extra}".encode()).hexdigest()
     if not stamp.exists():
         print(f"Installing into {folder}; this happens once.", file=sys.stderr)
-        venv.create(folder, with_pip=True)
+        venv.create(folder, with_pip=True, symlinks=os.name != "nt")  # many Pythons on macOS fail as copies
         installs = [["--editable", f".[{extra}]" if extra else "."]]
         if extra == "test":  # with its dependencies it would bring a second OpenCV
             installs.append(["--no-deps", "pydosert==1.5.0"])

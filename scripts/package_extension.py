@@ -34,17 +34,24 @@ def write_archive(path: Path, macos_revision: str | None = None) -> None:
     top = f"{NAME}/Slicer.app/Contents/Extensions-{macos_revision}/{NAME}" if macos_revision else NAME
     files = dict(module_files())
     files |= {f"{SHARE}/{NAME}.s4ext": description(), f"{SHARE}/LICENSE": (ROOT / "LICENSE").read_bytes()}
-    path.parent.mkdir(parents=True, exist_ok=True)
+    packed = BytesIO()
     if path.suffix == ".zip":
-        with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
             for name, content in files.items():
                 archive.writestr(f"{top}/{name}", content)
     else:
-        with tarfile.open(path, "w:gz") as tar:
+        with tarfile.open(fileobj=packed, mode="w:gz") as tar:
             for name, content in files.items():
                 member = tarfile.TarInfo(f"{top}/{name}")
                 member.size = len(content)
                 tar.addfile(member, BytesIO(content))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        partial.write_bytes(packed.getvalue())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
 
 
 def main() -> None:
@@ -55,7 +62,10 @@ def main() -> None:
     )
     args = parser.parse_args()
     path = args.output if args.output.name.endswith((".zip", ".tar.gz")) else args.output / f"{NAME}.zip"
-    write_archive(path, args.macos_revision)
+    try:
+        write_archive(path, args.macos_revision)
+    except OSError as error:
+        parser.exit(1, f"Cannot write {path}: {error.strerror}. Choose a folder that you can write to.\n")
     print(path)
 
 

@@ -1,5 +1,6 @@
 """Runs the `cbct2ct` command from a checkout, installing what it needs first: python scripts/run.py demo"""
 
+import signal
 import subprocess
 import sys
 
@@ -7,4 +8,6 @@ from environment import ready
 
 if __name__ == "__main__":
     extra = "train" if sys.argv[1:2] == ["train"] else ""
-    sys.exit(subprocess.run([ready(".venv", extra) / "python", "-m", "cbct2ct", *sys.argv[1:]], check=False).returncode)
+    python = ready(".venv", extra) / "python"
+    signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl+C reaches the command too, which needs time to tidy up
+    sys.exit(subprocess.run([python, "-m", "cbct2ct", *sys.argv[1:]], check=False).returncode)

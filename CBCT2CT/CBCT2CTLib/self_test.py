@@ -10,7 +10,7 @@ import slicer
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleTest
 
 from cbct2ct.io import read_scan
-from CBCT2CTLib.client.engine import work_folder
+from cbct2ct.io.scratch import scratch_folder
 from CBCT2CTLib.panel import preferences
 from CBCT2CTLib.panel.panel import Panel
 from CBCT2CTLib.scene import geometry, maps, record, settings, views
@@ -18,7 +18,7 @@ from CBCT2CTLib.scene import geometry, maps, record, settings, views
 
 def exercise(panel: Panel, test: ScriptedLoadableModuleTest) -> None:
     slicer.mrmlScene.Clear()
-    with work_folder() as work:
+    with scratch_folder() as work:
         for step in (_convert, _compare, _measure, _export, _reopen, _guide, _evaluate):
             test.delayDisplay(f"Testing: {step.__name__[1:]}")
             step(panel, test, work)

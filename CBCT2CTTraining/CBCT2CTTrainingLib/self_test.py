@@ -4,13 +4,13 @@ import time
 from pathlib import Path
 
 import slicer
-from CBCT2CTLib.client.engine import work_folder
 from CBCT2CTLib.client.installer import Installer
 from CBCT2CTLib.client.runner import Task
 from CBCT2CTLib.scene import record, settings, volumes
 from CBCT2CTLib.self_test import settle
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleTest
 
+from cbct2ct.io.scratch import scratch_folder
 from CBCT2CTTrainingLib.panel.panel import Panel
 from CBCT2CTTrainingLib.scene import plots
 
@@ -31,7 +31,7 @@ def exercise(panel: Panel, test: ScriptedLoadableModuleTest) -> None:
     test.assertFalse(panel.watch.running, "A run is going on. Stop it, or wait for it.")
     slicer.mrmlScene.Clear()
     dataset, run = panel.data.dataset.path, panel.watch.run
-    with work_folder() as work:
+    with scratch_folder() as work:
         try:
             for step in (_prepare, _train, _convert):
                 test.delayDisplay(f"Testing: {step.__name__[1:]}")

@@ -109,7 +109,7 @@ def test_a_generic_arc_passes_the_same_scan_and_fails_a_shaded_one(tmp_path):
     assert result.dose.gamma_percent["image"] == 100
     assert result.dose.gamma_percent["cbct"] < 90
     assert result.dose.largest_difference("cbct")[0] > 4
-    assert "not a clinical dose" in (tmp_path / "r.html").read_text()
+    assert "not a clinical dose" in (tmp_path / "r.html").read_text("utf-8")
 
 
 def test_the_clinics_density_curve_is_used_and_a_plan_elsewhere_is_refused(tmp_path):

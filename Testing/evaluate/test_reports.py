@@ -131,7 +131,7 @@ def test_a_trend_follows_weight_loss_in_the_order_of_acquisition(tmp_path):
     assert [case.name for case in trend.cases] == ["1 (input 2)", "2 (input 3)", "3 (input 1)"]
     assert trend.columns()["WET error, mean (mm)"]["image"] == pytest.approx([0, -2, -6], abs=0.6)
     assert trend.columns()["Change of body volume (%)"]["image"] == pytest.approx([0, -4.4, -13.2], abs=1)
-    assert "2025" not in (tmp_path / "t.csv").read_text()
+    assert "2025" not in (tmp_path / "t.csv").read_text("utf-8")
     with pytest.raises(InputError, match="one patient"):
         evaluate_trend([fraction(2, 0), fraction(3, 0, "B")], reference="ct.nrrd")
 

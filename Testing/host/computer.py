@@ -1,9 +1,11 @@
 """What Slicer finds on a computer: its launcher, its bundled packages, and a folder of wheels."""
 
 import shlex
+import subprocess
 import sys
 import zipfile
 from importlib.metadata import distribution
+from pathlib import Path
 
 # From Slicer's SuperBuild, as far as they are installed here.
 BUNDLED = ("numpy", "scipy", "SimpleITK", "pydicom", "pillow", "packaging", "pip")
@@ -11,26 +13,38 @@ STAND_IN = ("slicer-core", "vtk", "PySide6-Essentials", "shiboken6")
 ADDED = ("onnxruntime", "opencv-python-headless", "tqdm")
 
 
-def script(path, body):
+def command(path, arguments, environment=None):
+    """A program that starts this Python with `arguments` and its own, and stays until that has ended."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(f"#!/bin/sh\n{body}\n")
-    path.chmod(0o755)
+    words, settings = [sys.executable, *map(str, arguments)], (environment or {}).items()
+    if sys.platform == "win32":
+        path, lines = path.with_suffix(".cmd"), [f'@set "{name}={value}"' for name, value in settings]
+        path.write_text("\n".join([*lines, f"@{subprocess.list2cmdline(words)} %*", "@exit /b %errorlevel%\n"]), "oem")
+    else:
+        lines = [f"export {name}={shlex.quote(str(value))}" for name, value in settings]
+        path.write_text("\n".join(["#!/bin/sh", *lines, f'{shlex.join(words)} "$@"', "exit $?\n"]), "utf-8")
+        path.chmod(0o755)
     return path
+
+
+def script(path, code):
+    """A program that runs this Python code."""
+    program = command(path, [source := Path(f"{path}-code.py")])
+    source.write_text(f"import os, pathlib, signal, sys, time\n{code}\n", "utf-8")
+    return program
 
 
 def launcher(folder, site=None):
     """Like PythonSlicer, it stays between Slicer and the real Python. Given `site`, that is all Python can import."""
-    python = shlex.quote(sys.executable)
-    start = f"PYTHONPATH={shlex.quote(str(site))} {python} -S" if site else python
-    return script(folder / "PythonSlicer", f'{start} "$@"\nexit $?')
+    return command(folder / "PythonSlicer", ["-S"] if site else [], {"PYTHONPATH": site} if site else None)
 
 
-def site_with(folder, names):
+def site_with(folder, names, link):
     folder.mkdir()
     for package in map(distribution, names):
         for top in {file.parts[0] for file in package.files} - {"..", "__pycache__"}:
             if not (folder / top).exists():
-                (folder / top).symlink_to(package.locate_file(top))
+                link(folder / top, package.locate_file(top))
     return folder
 
 

@@ -7,7 +7,7 @@ import slicer
 from host import pythonqt, qt, session, shell
 
 # Before the test files are collected, since they import the module.
-HOME = tempfile.TemporaryDirectory(prefix="slicer-home-")
+HOME = tempfile.TemporaryDirectory(prefix="slicer-home-", ignore_cleanup_errors=True)
 MODULE = session.start(Path(HOME.name))
 TRAINING_MODULE = shell.load_module(session.TRAINING_MODULE)
 

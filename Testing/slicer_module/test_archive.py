@@ -7,6 +7,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
+from disks import link
 from host import computer, series
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -22,9 +23,9 @@ def computer_with_slicer(tmp_path_factory):
     home = tmp_path_factory.mktemp("a hospital")
     package(home)
     zipfile.ZipFile(home / "CBCT2CT.zip").extractall(home / "Extensions")
-    computer.launcher(home / "bin", computer.site_with(home / "bundled", computer.BUNDLED))
-    stand_in = computer.site_with(home / "stand-in", computer.STAND_IN)
-    (stand_in / "host").symlink_to(ROOT / "Testing" / "host")
+    computer.launcher(home / "bin", computer.site_with(home / "bundled", computer.BUNDLED, link))
+    stand_in = computer.site_with(home / "stand-in", computer.STAND_IN, link)
+    link(stand_in / "host", ROOT / "Testing" / "host")
     environment = os.environ | {
         "PATH": str(home / "bin"),
         "PYTHONPATH": os.pathsep.join([str(home / "bundled"), str(stand_in)]),
@@ -66,7 +67,7 @@ def test_the_archive_has_every_file_of_the_module_and_the_engine(tmp_path):
 
 
 def test_the_catalog_entry_agrees_with_cmake():
-    entry, cmake = json.loads((ROOT / "CBCT2CT.json").read_text()), (ROOT / "CMakeLists.txt").read_text()
+    entry, cmake = json.loads((ROOT / "CBCT2CT.json").read_text()), (ROOT / "CMakeLists.txt").read_text("utf-8")
     assert f'EXTENSION_HOMEPAGE "{entry["scm_url"].removesuffix(".git")}"' in cmake
     pictures = [url.split('"')[0] for url in cmake.split(f"/{entry['scm_revision']}/")[1:]]
     assert len(pictures) == 2 and all((ROOT / picture).is_file() for picture in pictures)

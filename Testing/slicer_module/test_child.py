@@ -1,39 +1,45 @@
 import os
 import sys
 import tempfile
-from pathlib import Path
 
 import pytest
 from CBCT2CTLib.client.child import Child, ChildFailed
+from filelock import FileLock, Timeout
 from host import computer, nodes, series, user
 from host.user import until
 
+FOREVER = """
+import filelock
+for stop in (signal.SIGINT, signal.SIGTERM):
+    signal.signal(stop, signal.SIG_IGN)
+with filelock.FileLock(f"{__file__}.lock"), open(sys.argv[3], "rb"):
+    pathlib.Path(__file__).with_name("started").touch()
+    time.sleep(60)
+"""
 
-def is_alive(pid):
-    """An orphan stays a zombie where nothing reaps it."""
+
+def is_held(lock):
     try:
-        return Path(f"/proc/{pid}/stat").read_text().split()[2] != "Z"
-    except (FileNotFoundError, ProcessLookupError):
-        return False
+        with FileLock(lock, timeout=0):
+            return False
+    except Timeout:
+        return True
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 @pytest.mark.parametrize("how", ["cancel", "close the scene", "quit"])
 def test_no_process_and_no_scan_is_left_behind_a_launcher(panel, scene, tmp_path, monkeypatch, how):
-    # A Python that would never end by itself, and ignores polite requests.
-    forever = f"trap '' TERM INT; echo $$ > {tmp_path}/pid.new; mv {tmp_path}/pid.new {tmp_path}/pid; exec sleep 60"
-    python = computer.script(tmp_path / "python", forever)
-    computer.script(tmp_path / "bin" / "PythonSlicer", f"{python}\nexit $?")
+    # A Python that would never end by itself, ignores polite requests, and has the scan open.
+    computer.script(tmp_path / "bin" / "PythonSlicer", FOREVER)
     monkeypatch.setenv("PATH", f"{tmp_path / 'bin'}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     nodes.volume(series.phantom())
     user.click(panel.convert.convert_button)
-    until((tmp_path / "pid").exists)
-    pid = int((tmp_path / "pid").read_text())
-    assert is_alive(pid) and list(tmp_path.glob("*/cbct.nrrd"))
+    until((tmp_path / "bin" / "started").exists)
+    (lock,) = tmp_path.glob("bin/*.lock")
+    assert is_held(lock) and list(tmp_path.glob("*/cbct.nrrd"))
     {"cancel": lambda: user.click(panel.jobs.cancel_button), "close the scene": scene.Clear, "quit": panel.close}[how]()
     user.wait(panel)
-    until(lambda: not is_alive(pid))
+    until(lambda: not is_held(lock), 20)
     assert not list(tmp_path.glob("cbct2ct-*"))
 
 

@@ -1,4 +1,5 @@
 import os
+import sys
 
 import pytest
 import slicer
@@ -13,7 +14,7 @@ from cbct2ct.errors import DeviceError
 @pytest.fixture
 def driver(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", f"{tmp_path / 'bin'}{os.pathsep}{os.environ['PATH']}")
-    return lambda answer: computer.script(tmp_path / "bin" / "nvidia-smi", f"echo '{answer}'")
+    return lambda answer: computer.script(tmp_path / "bin" / "nvidia-smi", f"print({answer!r})")
 
 
 @pytest.fixture
@@ -89,6 +90,7 @@ def test_each_device_gets_its_own_folder_and_a_changed_list_is_installed_again(w
     assert not installer.has(builds.CPU)
 
 
+@pytest.mark.skipif(sys.platform == "darwin", reason="Slicer's Python has no torch there")
 def test_torch_is_installed_on_request_in_a_folder_of_its_own_and_the_job_then_runs(training, wheels, monkeypatch):
     monkeypatch.setenv("PIP_FIND_LINKS", wheels.as_uri())
     torch_packages.TRAINING.requirements.write_text("tqdm")

@@ -1,8 +1,7 @@
 import json
-import sys
+import os
 from pathlib import Path
 
-import pytest
 import SimpleITK as sitk
 import slicer
 from CBCT2CTLib.client.engine import Engine
@@ -47,7 +46,7 @@ def test_from_folders_to_a_converted_scan_with_slicer_closed_and_the_run_stopped
     user.click(training.review.leave_out)
     assert [case.id for case in open_dataset(dataset).cases if case.excluded] == ["cbct-0001"]
     user.click(training.review.page_button)
-    assert qt.opened == [str(dataset / "review.html")]
+    assert list(map(Path, qt.opened)) == [(dataset / "review.html").resolve()]
 
     (tmp_path / "tiny.toml").write_text(PRESET)
     user.click(training.train.preset_button, tmp_path / "tiny.toml")
@@ -67,7 +66,7 @@ def test_from_folders_to_a_converted_scan_with_slicer_closed_and_the_run_stopped
     user.click(training.watch.resume_button)
     wait_for_run(training)
     assert training.watch.state.widget.text == "Finished."
-    errors = [float(line.split(",")[-1]) for line in (run / "metrics.csv").read_text().splitlines()[1:]]
+    errors = [float(line.split(",")[-1]) for line in (run / "metrics.csv").read_text("utf-8").splitlines()[1:]]
     losses, validation = map(plotted, layouts.TRAINING_TAGS)
     assert list(losses) == ["l1"] and validation == {"Validation MAE (HU)": errors} and len(errors) == 3
     assert training.watch.preview.path.name == "00000006.png"
@@ -100,22 +99,23 @@ def test_the_ticked_gpus_are_the_ones_asked_for_and_a_faulty_one_cannot_be_ticke
 
 
 def test_the_users_python_is_tested_and_runs_without_slicers_paths(training, tmp_path, monkeypatch):
-    monkeypatch.setattr(slicer.util, "startupEnvironment", lambda: {"PLACE": "outside"})
+    monkeypatch.setattr(slicer.util, "startupEnvironment", lambda: {**os.environ, "PLACE": "outside"})
     training.set_up.box.collapsed = False
-    for body, works in (("echo broken; exit 3", False), (f'echo "$PLACE $2" > {tmp_path}/ran', True)):
+    ran = "pathlib.Path(__file__).with_name(f'{os.environ[\"PLACE\"]} {sys.argv[2]}').touch()"
+    for body, works in (("sys.exit('broken')", False), (ran, True)):
         training.torch.python.text = str(computer.script(tmp_path / "python", body))
         user.click(training.torch.python_button)
         user.wait(training)
         assert ("Runs in" in training.torch.state.widget.text) == works
         assert ("broken" in training.set_up.message.widget.text) != works
     training.torch.when_ready(training.train, lambda engine: Run(tmp_path / "run").start(engine, Request(tmp_path)))
-    user.until(lambda: (tmp_path / "ran").read_text() == "outside train\n", 10)
+    user.until((tmp_path / "outside train").exists, 30)
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="uses a shell script")
 def test_a_run_that_died_is_not_taken_for_a_live_one_and_another_computers_is_not_killed(training, tmp_path):
     python = computer.script(
-        tmp_path / "python", f"while [ ! -e {tmp_path}/die ]; do sleep 0.05; done; echo CUDA fault"
+        tmp_path / "python",
+        f"while not os.path.exists({str(tmp_path / 'die')!r}): time.sleep(0.05)\nprint('CUDA fault')",
     )
     run = Run(tmp_path / "run")
     run.start(Engine(python, None), Request(tmp_path))

@@ -34,7 +34,9 @@ def gpu_build() -> Build:
         raise DeviceError("No NVIDIA driver was found.")
     query = [tool, "--query-gpu=driver_version,compute_cap", "--format=csv,noheader"]
     try:
-        answer = subprocess.run(query, capture_output=True, text=True, timeout=10, creationflags=NO_WINDOW).stdout
+        answer = subprocess.run(
+            query, capture_output=True, errors="replace", timeout=10, creationflags=NO_WINDOW
+        ).stdout
     except subprocess.TimeoutExpired as error:
         raise DeviceError("The NVIDIA driver does not answer. Restart the computer.") from error
     card = re.match(r"(\d+)[\d.]*, (\d+\.\d+)", answer)

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -30,7 +31,7 @@ def spawn(command: Command, output: BinaryIO, environment: Mapping[str, str] | N
         stdin=subprocess.DEVNULL,
         stdout=output,
         stderr=subprocess.STDOUT,
-        env=environment,
+        env={**(environment or os.environ), "PYTHONIOENCODING": "utf-8"},
         start_new_session=True,
         creationflags=NO_WINDOW,
     )
@@ -41,11 +42,12 @@ def kill_tree(pid: int) -> None:
     if sys.platform == "win32":
         subprocess.run(["taskkill", "/F", "/T", "/PID", str(pid)], capture_output=True, creationflags=NO_WINDOW)
     else:
-        os.killpg(pid, signal.SIGKILL)
+        with suppress(ProcessLookupError, PermissionError):  # it has just ended; macOS then says the second
+            os.killpg(pid, signal.SIGKILL)
 
 
 def last_words(log: Path) -> str:
-    lines = log.read_text(errors="replace").strip().splitlines()
+    lines = log.read_text("utf-8", "replace").strip().splitlines()
     return "\n".join(lines[-2:]) or "It gave no reason; the computer may have run out of memory."
 
 

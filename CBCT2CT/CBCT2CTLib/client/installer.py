@@ -8,9 +8,11 @@ from pathlib import Path
 
 from cbct2ct.errors import Cbct2CtError, DeviceError
 from cbct2ct.io.atomic import atomic_folder
+from cbct2ct.io.scratch import scratch_folder
+from cbct2ct.io.windows import remove_tree
 from CBCT2CTLib.client.builds import CPU, GPU_BUILDS, Build, gpu_build
 from CBCT2CTLib.client.child import Child, ChildFailed, Command
-from CBCT2CTLib.client.engine import Engine, work_folder
+from CBCT2CTLib.client.engine import Engine
 from CBCT2CTLib.client.runner import Task
 
 
@@ -49,8 +51,8 @@ class Installer:
                 return f"Conversion will run on the CPU. The GPU was not set up. {error}"
             return f"The earlier GPU set-up is kept, since the new one failed. {error}"
         for other in GPU_BUILDS:
-            if other != build and (self.folder / other.name).exists():
-                shutil.rmtree(self.folder / other.name)
+            if other != build:
+                remove_tree(self.folder / other.name)
         return "Conversion will run on the GPU."
 
     @contextmanager
@@ -65,7 +67,7 @@ class Installer:
         pip += ["--disable-pip-version-check", "--no-input", f"--target={into.packages}", "-r", build.requirements]
         if wheels:
             pip += ["--no-index", "--find-links", wheels]
-        with work_folder() as work:
+        with scratch_folder() as work:
             child = Child(pip, stage, work / "log.txt")
             yield child
             try:

@@ -8,8 +8,11 @@ import qt
 import slicer
 
 from cbct2ct.errors import OutputError
+from cbct2ct.io.atomic import atomic_file
 from CBCT2CTLib.panel import controls
 from CBCT2CTLib.scene import layouts, tables
+
+END_OF_PNG = b"IEND\xaeB`\x82"
 
 
 def save_plot(path: Path) -> None:
@@ -34,5 +37,7 @@ def save_table(rows: tables.Rows, path: Path) -> None:
 
 
 def _save(widget: qt.QWidget, path: Path) -> None:
-    if not ctk.ctkWidgetsUtils.grabWidget(widget).save(str(path)):
-        raise OutputError(f"Cannot write {path}. Choose a folder that you can write to.")
+    with atomic_file(path) as temporary:
+        saved = ctk.ctkWidgetsUtils.grabWidget(widget).save(str(temporary))
+        if not saved or not temporary.read_bytes().endswith(END_OF_PNG):  # Qt does not check its last write
+            raise OutputError(f"Cannot write {path}. Check that its disk has enough space.")

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from cbct2ct.errors import InputError, ModelError
 from cbct2ct.io import read_scan
-from CBCT2CTLib.client.engine import Engine, work_folder
+from cbct2ct.io.scratch import scratch_folder
+from CBCT2CTLib.client.engine import Engine
 from CBCT2CTLib.client.runner import Task
 from CBCT2CTLib.scene import maps, record, settings, volumes
 from CBCT2CTLib.scene.acquired import Acquired, put_beside
@@ -21,7 +22,7 @@ def convert(cbct: Volume, planning: Volume | None, engine: Engine, chosen: Setti
             raise InputError("This method needs the planning CT. Choose it under Scans, or convert the CBCT alone.")
         guidance = Guidance(source, Acquired.of("pCT", planning), chosen)
     wanted = ["sources"] * bool(guidance) + ["uncertainty"] * chosen.uncertainty
-    with work_folder() as work:
+    with scratch_folder() as work:
         scans = guidance.write(work) if guidance else [source.write(work)]
         options += [f"--{kind}={work / kind}.nrrd" for kind in wanted]
         yield from engine.run("Starting", "convert", *scans, "-o", work / "sct.nrrd", *options)
@@ -44,7 +45,7 @@ def model_options(chosen: Settings) -> list[str]:
 
 
 def load_demo(engine: Engine) -> Task[None]:
-    with work_folder() as work:
+    with scratch_folder() as work:
         yield from engine.run("Making the phantom", "demo", work / "demo")
         volumes.load("pCT", work / "demo" / "ct.nii.gz", name="Phantom CT")
         volumes.load("CBCT", work / "demo" / "cbct.nii.gz", name="Phantom CBCT")

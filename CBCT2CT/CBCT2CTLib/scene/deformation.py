@@ -4,7 +4,8 @@ from dataclasses import replace
 from typing import Any
 
 from cbct2ct.io import read_scan
-from CBCT2CTLib.client.engine import Engine, work_folder
+from cbct2ct.io.scratch import scratch_folder
+from CBCT2CTLib.client.engine import Engine
 from CBCT2CTLib.client.runner import Task
 from CBCT2CTLib.scene import record, settings, volumes
 from CBCT2CTLib.scene.acquired import Acquired, require_same_patient
@@ -15,7 +16,7 @@ def deform(cbct: Volume, planning: Volume, engine: Engine) -> Task[dict[str, Any
     """Gives the registration's quality. One that failed is kept to look at, but does not become the dCT."""
     require_same_patient(cbct, planning)
     fixed, moving = Acquired.of("CBCT", cbct), Acquired.of("pCT", planning)
-    with work_folder() as work:
+    with scratch_folder() as work:
         arguments = moving.write(work), fixed.write(work), "-o", work / "dct.nrrd", "--accept=registration"
         quality = (yield from engine.run("Registering", "register", *arguments))["quality"]
         deformed = read_scan(work / "dct.nrrd")

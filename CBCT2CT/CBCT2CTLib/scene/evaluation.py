@@ -12,8 +12,9 @@ from cbct2ct.evaluate.roi import Ellipsoid, Region
 from cbct2ct.image.sampling import VoxelView, apply_affine
 from cbct2ct.image.scan import Scan
 from cbct2ct.io import write_scan
+from cbct2ct.io.scratch import scratch_folder
 from CBCT2CTLib.client.child import Command
-from CBCT2CTLib.client.engine import Engine, work_folder
+from CBCT2CTLib.client.engine import Engine
 from CBCT2CTLib.client.reports import report
 from CBCT2CTLib.client.runner import Task
 from CBCT2CTLib.scene import frames, geometry, record, rois, settings
@@ -30,7 +31,7 @@ def evaluate(snapshot: Snapshot, engine: Engine, page: Path, options: Command) -
     raw = "CBCT" in nodes and "CBCT" not in (tested, reference) and frames.aligned(nodes["CBCT"], nodes[tested])
     roles = [tested, reference, *["CBCT"] * raw]
     require_same_patient(*(nodes[role] for role in roles))
-    with work_folder() as work:
+    with scratch_folder() as work:
         files = [write_scan(_as_shown(snapshot, role), work / f"{role}.nrrd") for role in roles]
         arguments = [str(files[0]), f"--reference={files[1]}", *(f"--cbct={file}" for file in files[2:])]
         arguments += [f"--name={nodes[tested].GetName()} against {nodes[reference].GetName()}"]
@@ -47,7 +48,7 @@ def check_constancy(cbct: geometry.Volume, accepted: Path, page: Path, engine: E
         raise InputError(
             "Here the constancy check converts the CBCT alone. Choose that method, or use the command line."
         )
-    with work_folder() as work:
+    with scratch_folder() as work:
         options = [f"--accepted={accepted}", *model_options(chosen)]
         return (yield from report(engine, page, "constancy", Acquired.of("CBCT", cbct).write(work), *options))
 

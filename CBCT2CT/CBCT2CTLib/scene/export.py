@@ -9,7 +9,8 @@ from cbct2ct.errors import InputError
 from cbct2ct.image.scan import Scan
 from cbct2ct.io import DeviceIdentity, identity_from_json, read_scan, write_scan
 from cbct2ct.io.guided_identity import in_new_frame
-from CBCT2CTLib.client.engine import Engine, work_folder
+from cbct2ct.io.scratch import scratch_folder
+from CBCT2CTLib.client.engine import Engine
 from CBCT2CTLib.client.runner import Task
 from CBCT2CTLib.scene import record
 from CBCT2CTLib.scene.frames import moves
@@ -62,7 +63,7 @@ def export_with_companions(node: Volume, parent: Path, options: Options, engine:
     arguments = [f"--{flag}={value}" for flag, value in named.items() if value is not None]
     arguments += [f"--accept={name}" for name in options.accept]
     folder = _new_folder(parent)
-    with work_folder() as work:
+    with scratch_folder() as work:
         identities = {role: node.GetAttribute(name) for role, name in record.INPUT_IDENTITIES.items()}
         arguments += identity_flags(identities, work)
         image = write_scan(_as_shown(node), work / "sct.nrrd")

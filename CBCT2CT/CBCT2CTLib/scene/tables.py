@@ -6,7 +6,7 @@ from pathlib import Path
 import slicer
 import vtk
 
-from cbct2ct.io.atomic import atomic_file
+from cbct2ct.io.atomic import write_file
 from cbct2ct.io.sheet import Cell, sheet_bytes
 
 Rows = Sequence[Sequence[Cell]]  # the first is the header
@@ -41,5 +41,4 @@ def set_columns(node: slicer.vtkMRMLTableNode, columns: Sequence[vtk.vtkAbstract
 
 
 def write_csv(rows: Rows, path: Path) -> None:
-    with atomic_file(path) as temporary:
-        temporary.write_bytes(sheet_bytes(rows, "z.2f"))
+    write_file(path, sheet_bytes(rows, "z.2f"))

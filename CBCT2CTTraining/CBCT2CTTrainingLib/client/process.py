@@ -11,10 +11,13 @@ from pathlib import Path
 
 from CBCT2CTLib.client.child import Command, kill_tree, spawn
 
-from cbct2ct.errors import TrainingError
+from cbct2ct.errors import OutputError, TrainingError
+from cbct2ct.io.atomic import write_file
 
 if sys.platform != "win32":
     import fcntl
+
+SHARING_VIOLATION = 32
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,11 @@ class Detached:
             if sys.platform != "win32":
                 fcntl.flock(output, fcntl.LOCK_EX | fcntl.LOCK_NB)  # it inherits the lock with the file
             pid = spawn(command, output, environment).pid
-        self.record.write_text(json.dumps({"computer": platform.node(), "pid": pid}), "utf-8")
+        try:
+            write_file(self.record, json.dumps({"computer": platform.node(), "pid": pid}).encode())
+        except OutputError:
+            kill_tree(pid)  # nobody could stop it later
+            raise
 
     @property
     def alive(self) -> bool:
@@ -36,8 +43,8 @@ class Detached:
         if sys.platform == "win32":
             try:
                 self.log.rename(self.log)
-            except PermissionError:
-                return True
+            except PermissionError as error:
+                return error.winerror == SHARING_VIOLATION  # and not a folder that is closed to us
         else:
             with self.log.open("rb") as file:
                 try:

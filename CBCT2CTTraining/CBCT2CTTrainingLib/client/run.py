@@ -13,6 +13,7 @@ from CBCT2CTLib.client.engine import Engine
 from CBCT2CTLib.client.events import Events
 
 from cbct2ct.errors import InputError, TrainingError
+from cbct2ct.io.atomic import write_file
 from CBCT2CTTrainingLib.client.process import Detached
 from CBCT2CTTrainingLib.client.request import Request
 
@@ -65,7 +66,7 @@ class Run:
         for earlier in (self._events.path, self._stopped):
             earlier.unlink(missing_ok=True)
         self._events = Events(self._events.path)
-        self._dataset.write_text(json.dumps(str(request.dataset)), "utf-8")
+        write_file(self._dataset, json.dumps(str(request.dataset)).encode())
         command = engine.command([*request.arguments, f"--output={self.folder}"], self._events.path)
         self._process.start(command, engine.environment)
 
