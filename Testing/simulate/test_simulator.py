@@ -90,3 +90,43 @@ def test_a_seed_fixes_the_scan_in_any_axis_order():
     turned = cbct2ct.simulate(sitk.DICOMOrient(upright, "SLA"), seed=3).image
     assert (voxels_of(sitk.DICOMOrient(turned, "LPS")) == first).all()
     assert np.abs(first - other).mean() > 5
+
+
+def test_scatter_costs_a_small_insert_as_much_contrast_as_the_physics_says():
+    """Behind the middle of a cylinder, every ray has the stated scatter, so contrast falls to 1 / (1 + scatter)."""
+    water, insert = np.where(disc(256, 1, 100), 0, -1000)[None].repeat(3, 0), disc(256, 1, 2.5)
+    plain, marked = (
+        voxels_of(simulate_cbct(Scan(image(hu.astype(np.int16), 1.0)), scanner=Scanner(scatter=1.0)))[1]
+        for hu in (water, water + 200 * insert)
+    )
+    assert (marked - plain)[insert].mean() == pytest.approx(100, abs=15)
+    assert np.abs(marked - plain)[disc(256, 1, 12) & ~insert].max() < 10  # and it has no halo
+
+
+def test_glare_lies_at_the_rim_and_only_where_the_field_cuts_the_patient():
+    cut, whole = (scan_of_water(field_radius_mm=radius_mm, glare=2.0) for radius_mm in (110, 170))
+    assert cut[ring(104, 108)].max() > 500 > 100 > cut[disc(200, 2, 50)].max()
+    assert (whole == WATER[1]).all()
+
+
+def test_metal_streaks_need_metal_and_fade_away_from_it():
+    assert (scan_of_water(metal_streaks=0.3) == WATER[1]).all()
+    clip = np.where(disc(200, 2, 4), 3000, WATER)
+    plane = voxels_of(simulate_cbct(Scan(image(clip)), scanner=Scanner(metal_streaks=0.3)))[1]
+    assert plane[ring(8, 20)].std() > 3 * plane[ring(80, 120)].std() > 15
+
+
+def test_moving_gas_streaks_the_tissue_around_it():
+    gas = np.where(disc(200, 2, 15), -1000, WATER)
+    spreads = [
+        voxels_of(simulate_cbct(Scan(image(gas)), seed, scanner=Scanner(organ_motion_mm=10)))[1][ring(25, 50)].std()
+        for seed in range(4)
+    ]
+    assert max(spreads) > 20
+
+
+def test_noise_overlaps_between_slices_as_stated():
+    scanner = Scanner(noise_hu=30, noise_overlap=0.5, noise_stretch=3)
+    noise = voxels_of(simulate_cbct(Scan(image(WATER[:1].repeat(8, 0))), scanner=scanner))[:, disc(200, 2, 120)]
+    assert np.corrcoef(noise[6], noise[7])[0, 1] == pytest.approx(0.5, abs=0.06)
+    assert noise.std() == pytest.approx(30, rel=0.25)

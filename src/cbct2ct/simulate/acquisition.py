@@ -1,4 +1,4 @@
-"""One simulated scan of a stack of axial slices. The CT keeps its detail: only the scanner's errors are added."""
+"""One simulated scan of a stack of axial slices. The CT keeps its sharpness: only the scanner's errors are added."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,10 +7,13 @@ import cv2
 import numpy as np
 
 from cbct2ct.image.units import to_attenuation
+from cbct2ct.simulate import fine_artefacts
 from cbct2ct.simulate.projections import projection_error
-from cbct2ct.simulate.projector import OFFSETS_MM, PIXEL_MM, SIZE
+from cbct2ct.simulate.projector import BLUR_MM, OFFSETS_MM, PIXEL_MM, SIZE
 from cbct2ct.simulate.scanner import Scanner
 from cbct2ct.simulate.shading import shading
+
+FAT = 0.92
 
 
 @dataclass(frozen=True)
@@ -48,10 +51,13 @@ def field_radii_mm(z_mm: np.ndarray, scanner: Scanner) -> np.ndarray:
 def acquire(patient: Stack, view: Stack, scanner: Scanner, rng: np.random.Generator) -> Iterator[np.ndarray]:
     """Yields each slice of `view`, a crop of `patient`, as the scanner shows it, relative to water."""
     gains, offsets = shading(patient.z_mm, scanner, rng)
-    offsets += projection_error(_coarse(patient), patient.z_mm, scanner, rng)
+    coarse = _coarse(patient)
+    errors, detail_losses = projection_error(coarse, patient.z_mm, scanner, rng)
     radius_mm, to_coarse = view.radius_mm, view.to_coarse()
-    rings = _rings(radius_mm, scanner, rng)
-    grain_px = rng.uniform(0.3, 0.9) / view.pixel_mm[0]
+    steady = fine_artefacts.rings(radius_mm, scanner, rng)
+    if scanner.glare:
+        steady += fine_artefacts.glare(_attenuation(view.hu[len(view.hu) // 2]), view.y_mm, view.x_mm, scanner, rng)
+    grains = fine_artefacts.grains(radius_mm.shape, rng.uniform(0.3, 0.9) / view.pixel_mm[0], scanner, rng)
     edge_mm = rng.uniform(0.01, 1.5)  # a scan that was resampled has a soft edge
     floor = 1 + scanner.floor_hu / 1000
     size = radius_mm.shape[::-1]
@@ -60,10 +66,18 @@ def acquire(patient: Stack, view: Stack, scanner: Scanner, rng: np.random.Genera
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
         return cv2.warpAffine(coarse, to_coarse, size, flags=flags, borderMode=cv2.BORDER_REPLICATE)
 
-    for hu, gain, offset, field_mm in zip(view.hu, gains, offsets, field_radii_mm(view.z_mm, scanner), strict=True):
+    planes = zip(
+        view.hu, gains, offsets + gains * errors, detail_losses, coarse, field_radii_mm(view.z_mm, scanner), strict=True
+    )
+    for hu, gain, offset, detail_loss, outline, field_mm in planes:
         true = _attenuation(hu)
-        seen = (true + (scanner.bone_gain - 1) * np.maximum(true - 1.1, 0)) * fine(gain) + fine(offset)
-        seen += rings + _noise(true, grain_px, rng) * (scanner.noise_hu / 1000)
+        seen = true + (scanner.bone_gain - 1) * np.maximum(true - 1.1, 0)
+        # Without this, scatter would leave halos that no scanner has, and a model would learn to go by them.
+        seen -= fine(detail_loss) * _inner_detail(true, fine(_under_skin(outline)), view.pixel_mm[0])
+        seen = seen * fine(gain) + fine(offset)
+        seen += steady + next(grains) * (1 + np.minimum(true, 1)) * (scanner.noise_hu / 2000)  # air has half
+        if scanner.metal_streaks and true.max() > fine_artefacts.METAL:
+            seen += fine_artefacts.metal_streaks(true, view.y_mm, view.x_mm, scanner, rng)
         inside = np.clip((float(field_mm) - radius_mm) / edge_mm + 0.5, 0, 1) * bool(field_mm)
         yield floor + np.maximum(seen - floor, 0) * inside
 
@@ -79,17 +93,13 @@ def _coarse(stack: Stack) -> np.ndarray:
     return np.stack([cv2.warpAffine(plane, to_coarse, (SIZE, SIZE)) for plane in averaged])
 
 
-def _rings(radius_mm: np.ndarray, scanner: Scanner, rng: np.random.Generator) -> np.ndarray:
-    """Detector pixels of the wrong gain, and the bright line at the field's edge."""
-    radii_mm = np.arange(0, scanner.field_radius_mm + 3)
-    faulty = rng.standard_normal(len(radii_mm)) * np.where(rng.random(len(radii_mm)) < 0.05, 2, 0.4)
-    profile = scanner.rings_hu / 1000 * faulty / (1 + radii_mm / 60)
-    profile += scanner.rim * rng.random() ** 2 * np.exp(-np.abs(radii_mm - scanner.field_radius_mm) / 2)
-    return profile.astype(np.float32).take((radius_mm + 0.5).astype(np.intp), mode="clip")
+def _under_skin(coarse: np.ndarray) -> np.ndarray:
+    body = (coarse > 0.5).astype(np.uint8)
+    cv2.drawContours(body, cv2.findContours(body, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0], -1, 1, cv2.FILLED)
+    return cv2.erode(body, np.ones((3, 3), np.uint8)).astype(np.float32)
 
 
-def _noise(attenuation: np.ndarray, grain_px: float, rng: np.random.Generator) -> np.ndarray:
-    """Of unit spread in tissue and half that in air. Smoothing makes the uniform draws bell-shaped."""
-    grain = cv2.GaussianBlur(rng.random(attenuation.shape, np.float32) - 0.5, (0, 0), grain_px)
-    grain -= 0.6 * cv2.blur(grain, (5, 5))  # the ramp filter leaves little at low frequencies
-    return grain * ((1 + np.minimum(attenuation, 1)) * (0.5 / float(grain[::3, ::3].std())))
+def _inner_detail(true: np.ndarray, under_skin: np.ndarray, pixel_mm: float) -> np.ndarray:
+    """What the projector's grid misses, less the skin: the rays that graze it, and so draw it, hold little scatter."""
+    filled = true + (1 - under_skin) * np.maximum(FAT - true, 0)
+    return filled - cv2.GaussianBlur(filled, (0, 0), BLUR_MM / pixel_mm)

@@ -7,17 +7,23 @@ from scipy import fft
 from cbct2ct.simulate import projector
 from cbct2ct.simulate.projector import ANGLES, OFFSETS_MM, PIXEL_MM, SIZE, VIEWS
 from cbct2ct.simulate.scanner import Scanner
+from cbct2ct.simulate.shading import smooth_noise
 
 
 def projection_error(
     attenuation: np.ndarray, z_mm: np.ndarray, scanner: Scanner, rng: np.random.Generator
-) -> np.ndarray:
-    """What the scanner's projections add to the coarse image, relative to water."""
+) -> tuple[np.ndarray, np.ndarray]:
+    """What the scanner's projections add to the coarse image, and the share of its contrast that finer detail loses."""
     true = projector.project(attenuation)
-    measured = _move(true, scanner, rng)
-    measured = _scatter(_harden(measured, scanner, rng), scanner, rng)
+    moved, calibrated_at = _move(true, scanner, rng), rng.uniform(2, 6)
+    hardened = moved * (1 - scanner.hardening * (moved - calibrated_at))
+    scatter_over_primary = _scatter(hardened, scanner, rng)
+    slope = (1 - scanner.hardening * (2 * moved - calibrated_at)) / (1 + scatter_over_primary)
+    measured = hardened - np.log1p(scatter_over_primary)
     measured += _bow_tie(scanner, rng) + _streaks(attenuation, z_mm, scanner, rng) + _starve(true, scanner, rng)
-    return projector.reconstruct(_truncate(measured, scanner, rng) - true)
+    if scanner.organ_motion_mm:
+        measured += _move_organs(attenuation, scanner, rng)
+    return projector.reconstruct(_truncate(measured, scanner, rng) - true), projector.mean_over_views(1 - slope)
 
 
 def _wander(rng: np.random.Generator, fewest_knots: int, most_knots: int) -> np.ndarray:
@@ -31,9 +37,13 @@ def _move(sinograms: np.ndarray, scanner: Scanner, rng: np.random.Generator) -> 
     return sinograms + np.gradient(sinograms, PIXEL_MM, axis=-1) * (scanner.motion_mm * _wander(rng, 3, 20))
 
 
-def _harden(sinograms: np.ndarray, scanner: Scanner, rng: np.random.Generator) -> np.ndarray:
-    calibrated_at = rng.uniform(2, 6)
-    return sinograms * (1 - scanner.hardening * (sinograms - calibrated_at))
+def _move_organs(attenuation: np.ndarray, scanner: Scanner, rng: np.random.Generator) -> np.ndarray:
+    """Gas and breathing: parts of the soft tissue lie to one side in some views, and to the other in the rest."""
+    soft = np.minimum(attenuation, 1.05)
+    shift = np.rint(rng.normal(0, scanner.organ_motion_mm / PIXEL_MM, 2)).astype(int)
+    moving = np.clip(2 * smooth_noise(rng, 9, soft.shape[1:]), 0, 1)
+    change = moving * (np.roll(soft, tuple(shift), (1, 2)) - soft)
+    return projector.project(change) * (0.5 * np.tanh(2 * _wander(rng, 3, 20)))
 
 
 def _scatter(sinograms: np.ndarray, scanner: Scanner, rng: np.random.Generator) -> np.ndarray:
@@ -43,7 +53,7 @@ def _scatter(sinograms: np.ndarray, scanner: Scanner, rng: np.random.Generator) 
     scattered = 0.4 * scattered + 0.6 * scattered.mean(axis=0)  # it crosses slices too
     ratio = scattered / primary
     thickest = float(np.percentile(ratio[:, ::6].max(axis=-1), 70))
-    return sinograms - np.log1p(np.maximum(ratio * (scanner.scatter / max(thickest, 1e-6)), -0.5))
+    return np.maximum(ratio * (scanner.scatter / max(thickest, 1e-6)), -0.5)
 
 
 def _bow_tie(scanner: Scanner, rng: np.random.Generator) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Parallel-beam projection and filtered back-projection on a coarse grid centred on the axis of rotation.
 
-Only the error that a scanner adds is reconstructed here, and that is smooth, so 4 mm is enough.
+Only the error that a scanner adds is reconstructed here, and most of that is smooth, so 4 mm is enough.
 """
 
 from functools import cache
@@ -12,6 +12,7 @@ PIXEL_MM = 4.0
 SIZE = 128
 VIEWS = 90
 WATER_PER_MM = 0.02
+BLUR_MM = 3.2  # the Gaussian that the way to this grid, through the projections and back amounts to
 
 OFFSETS_MM = ((np.arange(SIZE) - (SIZE - 1) / 2) * PIXEL_MM).astype(np.float32)  # of pixels and of detector bins
 ANGLES = np.linspace(0, np.pi, VIEWS, endpoint=False, dtype=np.float32)
@@ -48,5 +49,10 @@ def project(attenuation: np.ndarray) -> np.ndarray:
 def reconstruct(sinograms: np.ndarray) -> np.ndarray:
     """The inverse of `project`."""
     filtered = fft.irfft(fft.rfft(sinograms.astype(np.float32), 2 * SIZE) * _ramp())[..., :SIZE]
-    sums = _back_projection() @ filtered.reshape(len(filtered), -1).T
-    return np.ascontiguousarray(sums.T).reshape(-1, SIZE, SIZE) * np.float32(np.pi / VIEWS / PIXEL_MM / WATER_PER_MM)
+    return mean_over_views(filtered) * np.float32(np.pi / PIXEL_MM / WATER_PER_MM)
+
+
+def mean_over_views(sinograms: np.ndarray) -> np.ndarray:
+    """Of the rays through each pixel."""
+    sums = _back_projection() @ sinograms.astype(np.float32).reshape(len(sinograms), -1).T
+    return np.ascontiguousarray(sums.T).reshape(-1, SIZE, SIZE) / np.float32(VIEWS)

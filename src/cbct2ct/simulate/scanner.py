@@ -1,6 +1,6 @@
 """A simulated scanner: its geometry, and how strong each of its artefacts is. Zero turns an artefact off."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
 import numpy as np
@@ -32,6 +32,13 @@ class Scanner:
     noise_hu: float = 0.0
     rings_hu: float = 0.0
     floor_hu: float = -1000.0  # lower values are clipped
+
+    # Seen in some real scans only
+    organ_motion_mm: float = 0.0  # of gas and soft tissue, in parts of the body
+    glare: float = 0.0  # at the rim, where the field cuts the patient; relative to water
+    metal_streaks: float = 0.0  # beside the metal; relative to water
+    noise_stretch: float = 0.0  # in grains, along one direction
+    noise_overlap: float = 0.0  # the correlation between neighbouring slices
 
 
 # A half-fan pelvis scan with little correction.
@@ -70,4 +77,22 @@ def random_scanner(rng: np.random.Generator, severity: float, body_width_mm: flo
         noise_hu=rng.uniform(2, 7) ** 2 * min(1.0, 5 * severity),
         rings_hu=sometimes(0.4, 0, 20),
         floor_hu=float(rng.choice([-1000, -1000, -1024])),
+    )
+
+
+def with_rarer_artefacts(scanner: Scanner, rng: np.random.Generator, severity: float) -> Scanner:
+    """For training: what a model must have met, though most scans do not show it."""
+    if rng.random() < 0.25:  # no scatter correction, only a calibration that brings water back near its level
+        scatter = severity * rng.uniform(0.7, 3.5)
+        scanner = replace(
+            scanner, scatter=scatter, gain=1 + rng.uniform(0, 0.15) * float(np.log1p(scatter)), offset_hu=0.0
+        )
+        scanner = replace(scanner, shading=scanner.shading * rng.random(), rim=scanner.rim * rng.random())
+    return replace(
+        scanner,
+        organ_motion_mm=severity * rng.uniform(2, 14) * (rng.random() < 0.3),
+        glare=severity * 0.3 * 18 ** rng.random() * (rng.random() < 0.3),
+        metal_streaks=severity * rng.uniform(0.05, 0.5) * (rng.random() < 0.5),
+        noise_stretch=rng.uniform(1.5, 6) * (rng.random() < 0.25),
+        noise_overlap=rng.uniform(0, 0.55) * (rng.random() < 0.5),
     )
