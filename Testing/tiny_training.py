@@ -45,5 +45,8 @@ def tiny(preset, **changes):
     small = {"steps": 2, "batch_size": 2, "validation_slices": 2, "discriminator": {"widths": [4, 4, 4]}}
     small["regnet"] = {"widths": [4, 4, 4]}
     if not record.get("start_from"):
-        small |= {"network": {"widths": [4, 8, 8], "blocks": 1}, "recipe": {"size_px": 32, "pixel_mm": 4.0}}
+        small |= {
+            "network": {"widths": [4, 8, 8], "rough_widths": [4, 8], "blocks": 1},
+            "recipe": {"size_px": 32, "pixel_mm": 4.0},
+        }
     return merged(small, changes) | {"preset": preset, "device": "cpu"}

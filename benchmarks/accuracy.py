@@ -1,17 +1,20 @@
 """A model's accuracy and harmlessness on public scans. The planning CT is never an input.
 
-usage: python benchmarks/accuracy.py DATA [--model FILE] [--test-subjects]
+usage: python benchmarks/accuracy.py DATA [--model FILE] [--outside FOLDER] [--test-subjects]
 
 DATA holds cbct/ (pancreas.zip, catphan-head.zip, catphan-pelvis.zip) and ct/; docs/starter-model.md names the sources.
+FOLDER holds what outside_simulator.py made of the unseen subjects.
 """
 
 import argparse
 import json
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
+from lesions import contrast_kept, lesion_shares, with_lesions
 from scipy import ndimage
 
 import cbct2ct
@@ -110,35 +113,53 @@ def fan_beam_change_hu(ct: Scan, runner: Runner) -> float:
     return np.abs(cbct2ct.convert(ct, model=runner).voxels - ct.voxels)[body_of(ct.voxels)].mean()
 
 
-def simulated(ct: Scan, runner: Runner) -> Iterator[tuple[float, float]]:
-    """Body MAE before and after, for the first seeds that spoil the scan enough."""
+def simulated(ct: Scan, runner: Runner) -> Iterator[tuple[float, float, float]]:
+    """Body MAE before and after, and the share of lesions' contrast kept, for the first seeds that spoil it enough."""
     body, found = body_of(ct.voxels), 0
-    centre = ndimage.center_of_mass(body)
-    centre = ((len(body) - 1) / 2, *centre[1:])
+    centre = ((len(body) - 1) / 2, *ndimage.center_of_mass(body)[1:])
     isocentre_mm = ct.image.TransformContinuousIndexToPhysicalPoint([float(at) for at in centre[::-1]])
     axes = zip(np.indices(body.shape, sparse=True), centre, ct.image.GetSpacing()[::-1], strict=True)
     z_mm, y_mm, x_mm = ((index - at) * mm for index, at, mm in axes)
     width_mm = np.median(body.any(axis=1).sum(axis=1)) * ct.image.GetSpacing()[0]
     for seed in range(100):
         scanner = random_scanner(np.random.default_rng(seed), DEFAULT_SEVERITY, width_mm)
-        cbct = simulate_cbct(ct, seed, scanner=scanner, isocentre_mm=isocentre_mm)
+        scan = partial(simulate_cbct, seed=seed, scanner=scanner, isocentre_mm=isocentre_mm)
+        cbct = scan(ct)
         # The simulator's own field, not the one that conversion finds; less the pixel that its edge cuts.
         scored = body & (np.hypot(y_mm, x_mm) < field_radii_mm(z_mm, scanner) - 1)
         if (raw_hu := np.abs(cbct.voxels - ct.voxels)[scored].mean()) >= LEAST_RAW_MAE_HU:
-            yield raw_hu, np.abs(cbct2ct.convert(cbct, model=runner).voxels - ct.voxels)[scored].mean()
+            shares = lesion_shares(ct, scored, np.random.default_rng(seed))
+            sct, diseased = (
+                cbct2ct.convert(each, model=runner).voxels for each in (cbct, scan(with_lesions(ct, shares)))
+            )
+            yield raw_hu, np.abs(sct - ct.voxels)[scored].mean(), contrast_kept(shares, diseased, sct)
             if (found := found + 1) == SCANS_PER_SUBJECT:
                 return
 
 
-def measure(data: Path, model: Path | None, test_subjects: bool) -> dict[str, dict[str, float]]:
+def outside(ct: Scan, path: Path, runner: Runner) -> dict[str, float]:
+    cbct = read_scan(path)
+    scored = body_of(ct.voxels) & ndimage.binary_erosion(cbct.voxels > -1024, np.ones((1, 3, 3)))
+    raw_hu, sct_hu = (
+        np.abs(each.voxels - ct.voxels)[scored].mean() for each in (cbct, cbct2ct.convert(cbct, model=runner))
+    )
+    return {"raw_mae_hu": raw_hu, "mae_hu": sct_hu}
+
+
+def measure(
+    data: Path, model: Path | None, outside_scans: Path | None, test_subjects: bool
+) -> dict[str, dict[str, float]]:
     runner = Runner(load_model(model))
     figures = {"pancreas": pancreas(data, runner)}
     figures |= {name: catphan(data / f"cbct/{name}.zip", runner) for name in ("catphan-head", "catphan-pelvis")}
     for name in (VALIDATION_SUBJECT, *TEST_SUBJECTS * test_subjects):
         ct = read_scan(data / f"ct/{name}.nii.gz")
-        raw_hu, sct_hu = np.transpose(list(simulated(ct, runner)))
+        raw_hu, sct_hu, kept = np.transpose(list(simulated(ct, runner)))
         figures[name] = {"raw_mae_hu": raw_hu.mean(), "mae_hu": sct_hu.mean(), "worst_mae_hu": sct_hu.max()}
+        figures[name] |= {"lesion_contrast_kept": kept.mean(), "least_lesion_contrast_kept": kept.min()}
         figures[name]["fan_beam_change_hu"] = fan_beam_change_hu(ct, runner)
+        for path in sorted(outside_scans.glob(f"{name}-*.nrrd")) if outside_scans else ():
+            figures[path.stem] = outside(ct, path, runner)
     return {name: {key: round(float(value), 2) for key, value in each.items()} for name, each in figures.items()}
 
 
@@ -146,7 +167,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("--model", type=Path)
+    parser.add_argument("--outside", type=Path)
     parser.add_argument("--test-subjects", action="store_true", help="only once the model has been chosen")
     args = parser.parse_args()
-    for name, each in measure(args.data, args.model, args.test_subjects).items():
+    for name, each in measure(args.data, args.model, args.outside, args.test_subjects).items():
         print(name, json.dumps(each))

@@ -100,3 +100,10 @@ def test_warping_by_whole_pixels_moves_the_image_by_them(pooling):
     picture = torch.rand(1, 1, 16, 24)
     displacement = (torch.tensor([3.0, -2.0]) / pooling)[None, :, None, None].expand(1, 2, 16 // pooling, 24 // pooling)
     assert torch.allclose(warp(picture, displacement)[..., 2:, :-3], picture[..., :-2, 3:], atol=1e-5)
+
+
+def test_the_lesion_loss_sees_lost_contrast_but_not_a_wrong_level():
+    target, weight = torch.zeros(1, 1, 64, 64), torch.ones(1, 1, 64, 64)
+    target[..., 22:26, 38:42], weight[..., 22:26, 38:42] = 0.05, 4
+    assert losses.lesion_contrast(target + 0.3, target, weight, around_px=16) == pytest.approx(0, abs=1e-6)
+    assert losses.lesion_contrast(0 * target, target, weight, around_px=16) == pytest.approx(0.05, rel=0.1)

@@ -7,7 +7,7 @@ from cbct2ct.errors import ModelError
 from cbct2ct.model.recipe import Recipe
 
 METADATA_KEY = "cbct2ct"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # 1 had no rough passes, which is what the defaults say
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,13 @@ class Network:
     widths: tuple[int, ...] = (32, 48, 64, 96, 128)  # one to a level
     blocks: int = 0  # a ResNet's residual blocks
     residual: bool = True  # predicts a correction, not the image; the lean generator always does
+    rough_passes: int = 0  # the lean generator's, before its last stage
+    rough_widths: tuple[int, ...] = (32, 48, 64, 96)
+
+    @property
+    def size_multiple(self) -> int:
+        rough_halvings = 1 + len(self.rough_widths) if self.kind == "lean" and self.rough_passes else 0
+        return 2 ** max(len(self.widths) - (self.kind == "resnet"), rough_halvings)
 
 
 @dataclass(frozen=True)

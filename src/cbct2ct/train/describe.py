@@ -32,6 +32,8 @@ def describe(plan: Plan, steps: int) -> Card:
     trained_on += f" ({settings.description})." if settings.description else "."
     if parent:
         trained_on += f" It began as {parent.card.name}, trained on: {parent.card.trained_on}"
+    elif settings.start_from:
+        trained_on += " It began as an earlier model."
     return Card(
         name=settings.name or f"{settings.network.kind}-{settings.method}-{date.today()}",
         recipe=settings.recipe,

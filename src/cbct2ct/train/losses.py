@@ -4,6 +4,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from cbct2ct.train.data.batch import MOST_PLAIN_WEIGHT
+
 
 def l1(image: Tensor, target: Tensor, weight: Tensor | None = None) -> Tensor:
     """(1), (4), (6), (8), (9), and paper 2's cycle and identity losses."""
@@ -59,3 +61,10 @@ def _filter(images: Tensor, kernel: Tensor) -> Tensor:
     for shape in ((-1, 1), (1, -1)):
         images = functional.conv2d(images, kernel.view(1, 1, *shape).repeat(channels, 1, 1, 1), groups=channels)
     return images
+
+
+def lesion_contrast(image: Tensor, target: Tensor, weight: Tensor, around_px: int) -> Tensor:
+    """The error in faint lesions, less that around them. Under L1 alone, a model gains by wiping them out."""
+    error, lesions = image - target, (weight - MOST_PLAIN_WEIGHT).clamp(min=0)
+    around = functional.avg_pool2d(error, around_px)
+    return l1(error, functional.interpolate(around, error.shape[2:], mode="bilinear"), lesions)

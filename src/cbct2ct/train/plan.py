@@ -26,7 +26,7 @@ from cbct2ct.train.settings import Settings, from_record
 class Plan:
     dataset: Dataset
     settings: Settings
-    parent: Model | None  # that it starts from
+    parent: Model | None  # that it starts from; None too, if a run has outlived it
 
     @classmethod
     def of(cls, dataset: Dataset, base: str | dict[str, Any], changes: dict[str, Any]) -> "Plan":
@@ -41,14 +41,15 @@ class Plan:
             if settings.start_from
             else None
         )
+        if parent and not isinstance(base, str) and parent.card.network != settings.network:
+            parent = None  # it has been replaced since, as the starter is by an update
         if parent:
             if {"network", "recipe"} & changes.keys():
                 raise TrainingError(
                     'A run that starts from a model keeps its network and recipe. Set start_from = "" too.'
                 )
             settings = replace(settings, network=parent.card.network, recipe=parent.card.recipe)
-        network, recipe = settings.network, settings.recipe
-        recipe = replace(recipe, size_multiple=2 ** (len(network.widths) - (network.kind == "resnet")))
+        recipe = replace(settings.recipe, size_multiple=settings.network.size_multiple)
         if settings.method in ("cyclegan", "unit"):  # in a cycle each slice stands in for its neighbours
             recipe = replace(recipe, neighbours_mm=(0.0,) * len(recipe.neighbours_mm))
         return cls(dataset, replace(settings, recipe=recipe), parent)

@@ -30,6 +30,11 @@ def read_preset(name: str, kind: str = "paired", depth: int = 0) -> dict[str, An
     return merged(read_preset(str(base), kind, depth + 1), record) if base else record
 
 
+def is_made_from(settings: dict[str, Any], name: str) -> bool:
+    """Of a preset that ships; a user's own file may have been edited."""
+    return name in preset_names() and read_preset(name)["description"] == settings.get("description")
+
+
 def merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
     tables = {key for key, value in changes.items() if isinstance(value, dict) and isinstance(base.get(key), dict)}
     return base | {key: merged(base[key], value) if key in tables else value for key, value in changes.items()}

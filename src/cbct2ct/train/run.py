@@ -13,7 +13,7 @@ from lightning_fabric import Fabric
 
 from cbct2ct.dataset import prepare
 from cbct2ct.dataset.store import Dataset, is_dataset, open_dataset
-from cbct2ct.errors import InputError
+from cbct2ct.errors import InputError, TrainingError
 from cbct2ct.io.atomic import atomic_folder
 from cbct2ct.io.scratch import scratch_folder
 from cbct2ct.model.file import Model, load_model
@@ -23,6 +23,7 @@ from cbct2ct.train.devices import start_fabric
 from cbct2ct.train.export import export_model
 from cbct2ct.train.loop import fit
 from cbct2ct.train.plan import Plan, fingerprint
+from cbct2ct.train.preset import is_made_from
 from cbct2ct.train.run_folder import RunFolder, write_table
 
 
@@ -100,7 +101,11 @@ class Job:
 
     def _train(self, dataset: Dataset, run: RunFolder, changes: dict[str, Any]) -> Model:
         stored = run.stored_settings(fingerprint(dataset))
-        plan = Plan.of(dataset, self.preset or stored or "default", changes)
+        # A preset may have changed since the run began with it.
+        resumed = stored and (not self.preset or is_made_from(stored, self.preset))
+        plan = Plan.of(dataset, stored if stored and resumed else self.preset or "default", changes)
+        if plan.settings.start_from and not plan.parent and not run.load():
+            raise TrainingError(f"The model that {run.path} was to start from has been replaced. Choose a new folder.")
         run.require_same(plan.settings, fingerprint(dataset))
         data = plan.data()
         learner = plan.learner(self.fabric, data)

@@ -21,6 +21,8 @@ class Weights:
     latent: float = 0.0  # within the reconstruction term
     registration: float = 0.0
     smoothness: float = 0.0
+    lesions: float = 0.0  # the contrast of faint lesions, in simulated scans
+    rough: float = 0.0  # L1 of the lean generator's rough passes
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,8 @@ class Settings:
     def __post_init__(self) -> None:
         if not (self.steps or self.epochs) or not self.batch_size or not self.optimiser.learning_rate:
             raise InputError("The steps (or epochs), the batch size and the learning rate must be above zero.")
-        if self.network.kind not in ("lean", "resnet", "unet") or len(self.network.widths) < 2:
+        fewest_widths = min(len(self.network.widths), len(self.network.rough_widths))
+        if self.network.kind not in ("lean", "resnet", "unet") or fewest_widths < 2:
             raise InputError("The network's kind is lean, resnet or unet, and it has two widths or more.")
         if self.method == "adaptation":
             if self.target != "unpaired":

@@ -13,6 +13,7 @@ from cbct2ct.model.recipe import Recipe
 
 T = TypeVar("T")
 AIR_WEIGHT = np.float32(0.4)
+MOST_PLAIN_WEIGHT = 2.0  # more marks a faint lesion, which simulation has put there
 
 
 class Batch(NamedTuple):

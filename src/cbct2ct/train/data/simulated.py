@@ -14,17 +14,19 @@ from cbct2ct.image.units import to_attenuation
 from cbct2ct.model.frames import Resized
 from cbct2ct.simulate import phantoms
 from cbct2ct.simulate.acquisition import Stack, acquire, field_radii_mm
-from cbct2ct.simulate.scanner import Scanner, random_scanner
-from cbct2ct.train.data import anatomy
+from cbct2ct.simulate.scanner import Scanner, random_scanner, with_rarer_artefacts
+from cbct2ct.train.data import variation
 from cbct2ct.train.data.batch import AIR_WEIGHT, Batch, ahead, collate, mirrored
+from cbct2ct.train.data.findings import add_faint_lesions, add_findings
 from cbct2ct.train.settings import Settings
 
 SLAB_SLICES = 5
-USES = 2  # of each simulated slice, mirrored differently
-GROUPS = 24  # of one batch's worth of slabs, in a round
+USES = 4  # of each simulated slice, mirrored differently
+GROUPS = 12  # of one batch's worth of slabs, in a round
 FINE = 2
 # Shares of the slabs. Without the first two, a model harms good scans and phantoms.
 CLEAN, QUALITY_PHANTOMS, TORSO_PHANTOMS = 0.12, 0.15, 0.02
+LESION_WEIGHT = np.float32(3)
 
 
 class SimulatedData:
@@ -73,7 +75,7 @@ class SimulatedData:
                 turn, group = divmod(int(order), groups)
                 members = enumerate(slabs[group * size : (group + 1) * size], turn)
                 samples = [Batch(*(array[index % SLAB_SLICES] for array in slab)) for index, slab in members]
-                yield collate([mirrored(sample, rng) for sample in samples], self.recipe)
+                yield collate([mirrored(samples[index], rng) for index in rng.permutation(size)], self.recipe)
 
     def slab(self, cases: list[Case], rng: np.random.Generator) -> Batch:
         """A few neighbouring slices from one simulated scan."""
@@ -83,8 +85,9 @@ class SimulatedData:
         body = 4 * np.argwhere(cv2.morphologyEx(matter, cv2.MORPH_OPEN, np.ones((3, 3), np.uint8)))  # less the couch
         if len(body) < 50:
             return self.slab(cases, rng)
+        lesions = add_faint_lesions(hu, rng)
         low, high = np.percentile(body, [1, 99], axis=0)
-        scanner = random_scanner(rng, severity, (high - low).max() * pixel_mm)
+        scanner = with_rarer_artefacts(random_scanner(rng, severity, (high - low).max() * pixel_mm), rng, severity)
         if calibrated:
             scanner = replace(scanner, gain=1.0, offset_hu=0.0, bone_gain=1.0, scatter=0.0, noise_hu=rng.uniform(0, 45))
             # A scanner that is well calibrated still has its crescent and rings.
@@ -94,17 +97,19 @@ class SimulatedData:
         centre = (low + high) / 2 + (high - low) * rng.normal(0, 0.03 if calibrated else 0.09, 2)
         reach_mm = scanner.field_length_mm / 2 - SLAB_SLICES / 2 * slice_mm
         z_mm = (np.arange(SLAB_SLICES) - SLAB_SLICES // 2) * slice_mm + rng.uniform(-reach_mm, reach_mm)
-        y_mm, x_mm = ((np.arange(anatomy.SIZE) - middle) * pixel_mm for middle in centre)
+        y_mm, x_mm = ((np.arange(variation.SIZE) - middle) * pixel_mm for middle in centre)
         patient = Stack(hu, z_mm, y_mm, x_mm)
         # Most of a large field is air, and not worth the time.
-        margin = anatomy.SIZE if rng.random() < 0.08 else rng.uniform(10, 45)
+        margin = variation.SIZE if rng.random() < 0.08 else rng.uniform(10, 45)
         reach = scanner.field_radius_mm / pixel_mm + 2
         starts = np.maximum(np.maximum(low - margin, centre - reach), 0).astype(int)
-        stops = np.minimum(np.minimum(high + margin, centre + reach), anatomy.SIZE).astype(int)
-        view = patient.crop(*(slice(a, a + (b - a) // FINE * FINE) for a, b in zip(starts, stops, strict=True)))
+        stops = np.minimum(np.minimum(high + margin, centre + reach), variation.SIZE).astype(int)
+        rows, columns = (slice(a, a + (b - a) // FINE * FINE) for a, b in zip(starts, stops, strict=True))
+        view = patient.crop(rows, columns)
         pair = self._pair(view, np.stack(list(acquire(patient, view, scanner, rng))), scanner, slice_mm, rng)
         # Harm to a good scan counts for more than what is left of a bad one's errors.
-        return pair._replace(weight=pair.weight * np.float32(1 + 0.8 * np.exp(-4 * severity)))
+        emphasis = np.float32(1 + 0.8 * np.exp(-4 * severity)) + LESION_WEIGHT * lesions[:, None, rows, columns]
+        return pair._replace(weight=pair.weight * emphasis)
 
     def _subject(
         self, cases: list[Case], rng: np.random.Generator, pixel_mm: float, slice_mm: float
@@ -120,15 +125,15 @@ class SimulatedData:
             else:
                 shapes = phantoms.torso_phantom(rng)
             z_mm = np.arange(SLAB_SLICES) * slice_mm + rng.uniform(-80, 60)
-            hu = phantoms.draw(shapes, z_mm, anatomy.SIZE, pixel_mm, rng.uniform(0.5, 1.0))
+            hu = phantoms.draw(shapes, z_mm, variation.SIZE, pixel_mm, rng.uniform(0.5, 1.0))
             return hu, severity * (0.06 if plastic else 1), plastic
         shares = np.array([self._shares[case.id] for case in cases])
         ct = cases[rng.choice(len(cases), p=shares / shares.sum())]
-        step = max(1, round(slice_mm / ct.slice_mm))
-        indices = rng.integers(ct.shape[0]) + (np.arange(SLAB_SLICES) - SLAB_SLICES // 2) * step * rng.choice([-1, 1])
-        hu = anatomy.reshape(self.dataset.array(ct, "ct").take(indices, 0, mode="clip"), ct.pixel_mm, pixel_mm, rng)
-        anatomy.vary_tissue(hu, rng)
-        anatomy.add_findings(hu, rng)
+        step = max(1, round(slice_mm / ct.slice_mm)) * rng.choice([-1, 1])
+        hu = variation.cut_slab(self.dataset.array(ct, "ct"), SLAB_SLICES, step, ct.pixel_mm[0] / ct.slice_mm, rng)
+        hu = variation.reshape(hu, ct.pixel_mm, pixel_mm, rng)
+        variation.vary_tissue(hu, rng)
+        add_findings(hu, rng)
         return hu, severity, False
 
     def _pair(

@@ -1,6 +1,6 @@
 """The parts that all CBCT-to-CT methods share."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -58,6 +58,8 @@ class Method(Trainable):
         sct, ct, terms = self.unit(sct), self.unit(batch.ct), {}
         if self.weights.l1:
             terms["l1"] = self.weights.l1 * losses.l1(sct, ct, batch.weight)
+        if self.weights.lesions:
+            terms["lesions"] = self.weights.lesions * losses.lesion_contrast(sct, ct, batch.weight, around_px=16)
         if self.regnet is not None:
             displacement = self.regnet(sct, ct)
             terms["registration"] = self.weights.registration * losses.l1(warp(sct, displacement), ct, batch.weight)
@@ -71,7 +73,7 @@ def corrected(image: Tensor, gain_and_offset: Tensor) -> Tensor:
     return gain * image + offset
 
 
-def synthesize(generator: nn.Module, batch: Batch) -> Tensor:
+def synthesize(generator: Callable[[Tensor], Tensor], batch: Batch) -> Tensor:
     """The sCT on the fine grid. As at conversion, outside the field there is only what the CBCT has: air."""
     sct = corrected(batch.cbct, generator(batch.inputs))
     return torch.where(batch.weight > 0, sct, batch.cbct)

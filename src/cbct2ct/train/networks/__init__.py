@@ -9,5 +9,5 @@ from cbct2ct.train.networks.papers import ResNetGenerator, UNetGenerator
 
 def build_generator(network: Network, recipe: Recipe) -> Generator:
     if network.kind == "lean":
-        return LeanGenerator(recipe.channels, network.widths)
+        return LeanGenerator(recipe.channels, network)
     return {"resnet": ResNetGenerator, "unet": UNetGenerator}[network.kind](network, recipe)

@@ -1,79 +1,90 @@
-"""The default generator: a small 2.5D U-Net that predicts a correction to the CBCT."""
+"""The default generator, which predicts a correction to the CBCT from a few neighbouring slices.
 
-from itertools import pairwise
+Shading hides what a tissue is, and the tissues tell what the shading is. So rough passes, at half the resolution, each
+look at what the last one has corrected. A last stage removes noise and fine artefacts.
+"""
+
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from cbct2ct.model.card import Network
 from cbct2ct.train.networks.generator import Generator, own_slice
+from cbct2ct.train.networks.unet import Convolution, SmallUNet
 
 EDGE_VARIANCE = 0.002  # of 3 x 3 pixels across a step of about 100 HU
 
 
-def _local_mean(x: Tensor) -> Tensor:
-    return functional.avg_pool2d(x, 3, 1, 1, count_include_pad=False)
+class Draft(NamedTuple):
+    """What a rough pass leaves, on pixels of twice the size."""
+
+    correction: Tensor  # gain and offset
+    hint: Tensor
 
 
-class Convolution(nn.Module):
-    """Keeps its kernel as a matrix, the only shape that the Muon optimiser takes."""
-
-    def __init__(self, inputs: int, outputs: int, size: int = 3, stride: int = 1, scale: float = 1.0) -> None:
-        super().__init__()
-        self.size, self.stride = size, stride
-        fan_in = size * size * inputs
-        self.matrix = nn.Parameter(torch.randn(outputs, fan_in) * scale / fan_in**0.5)
-        self.bias = nn.Parameter(torch.zeros(outputs))
-
-    def forward(self, x: Tensor) -> Tensor:
-        kernel = self.matrix.view(len(self.matrix), self.size, self.size, -1).permute(0, 3, 1, 2)
-        return functional.conv2d(x, kernel, self.bias, self.stride, self.size // 2)
-
-
-class Residual(nn.Module):
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.convolution = Convolution(width, width, scale=0.5)
-
-    def forward(self, x: Tensor) -> Tensor:
-        return x + self.convolution(functional.relu(x))
-
-
-class LeanGenerator(Generator):
-    """Has no normalisation layers: absolute HU is the signal, and a slice's result must not depend on its batch."""
-
-    def __init__(self, channels: int, widths: tuple[int, ...]) -> None:
-        super().__init__()
-        self.stem = nn.Sequential(Convolution(4 * (channels + 2), widths[0]), Residual(widths[0]))
-        self.down = nn.ModuleList(
-            nn.Sequential(nn.ReLU(), Convolution(a, b, stride=2, scale=1.4), Residual(b), Residual(b))
-            for a, b in pairwise(widths)
+class LeanGenerator(SmallUNet, Generator):
+    def __init__(self, channels: int, network: Network) -> None:
+        super().__init__(channels + 2, network.widths, outputs=3, blocks=1 if network.rough_passes else 2)
+        self.passes = nn.ModuleList(
+            SmallUNet(channels + 6, network.rough_widths, outputs=2, blocks=1) for _ in range(network.rough_passes)
         )
-        self.narrow = nn.ModuleList(Convolution(b, a, size=1, scale=0.7) for a, b in pairwise(widths))
-        self.up = nn.ModuleList(Residual(width) for width in widths[:-1])
-        self.head = nn.Conv2d(widths[0], 3 * 4, 1)
-        for parameter in self.head.parameters():  # start as the identity
-            nn.init.zeros_(parameter)
+        if network.rough_passes:
+            self.take_hint = Convolution(network.rough_widths[0], network.widths[1], size=1, scale=0.3)
 
-    def encode(self, inputs: Tensor) -> list[Tensor]:
-        slices, outside, own = inputs[:, :-1], inputs[:, -1:], own_slice(inputs)
-        middle = slices.shape[1] // 2
-        steps = [4 * (slices[:, index : index + 1] - own) for index in range(slices.shape[1]) if index != middle]
-        variance = (_local_mean(own * own) - _local_mean(own) ** 2).clamp(min=0)
-        # Soft-tissue contrast is a few percent of the range, so it is magnified.
-        magnified = torch.tanh(torch.cat([5 * (own - 1), *steps, 15 * (variance + 1e-6).sqrt()], 1))
-        x = functional.pixel_unshuffle(torch.cat([own, magnified, outside], 1), 2)
-        code = [variance, self.stem(x.contiguous(memory_format=torch.channels_last))]
-        for down in self.down:
-            code.append(down(code[-1]))
-        return code
+    def drafts(self, inputs: Tensor) -> list[Draft]:
+        coarse, drafts = functional.avg_pool2d(inputs, 2), []
+        gain, offset, hint = torch.ones_like(coarse[:, :1]), torch.zeros_like(coarse[:, :1]), None
+        for unet in self.passes:
+            so_far = gain.detach(), offset.detach()
+            seen = _corrected(coarse, *so_far)
+            own = own_slice(seen)
+            # In the logarithm a gain is a sum; the last term spreads out the soft tissues.
+            more = [(own.clamp(min=0) + 0.05).log(), 3 * (so_far[0] - 1), 5 * so_far[1], torch.tanh(15 * (own - 1.02))]
+            outputs, hint = unet.ascend(unet.descend(torch.cat([_features(seen)[0], *more], 1), hint))
+            factor = (0.1 * outputs[:, :1]).exp()
+            gain, offset = gain * factor, offset * factor + 0.1 * outputs[:, 1:]
+            drafts.append(Draft(torch.cat([gain, offset], 1), hint))
+        return drafts
+
+    def encode(self, inputs: Tensor, draft: Draft | None = None) -> list[Tensor]:
+        gain, offset, hint = torch.ones_like(inputs[:, :1]), torch.zeros_like(inputs[:, :1]), None
+        if self.passes:
+            draft = draft or self.drafts(inputs)[-1]
+            gain, offset = functional.interpolate(draft.correction, scale_factor=2.0, mode="bilinear").split(1, dim=1)
+            inputs, hint = _corrected(inputs, gain.detach(), offset.detach()), self.take_hint(draft.hint)
+        features, variance = _features(inputs)
+        return [gain, offset, variance, *self.descend(features, hint, hint_level=1)]
 
     def decode(self, inputs: Tensor, code: list[Tensor]) -> Tensor:
-        variance, *skips, x = code
-        for narrow, up, skip in reversed(list(zip(self.narrow, self.up, skips, strict=True))):
-            x = up(functional.interpolate(narrow(x), scale_factor=2.0, mode="bilinear") + skip)
-        scale, shift, contrast = functional.pixel_shuffle(self.head(x).float(), 2).split(1, dim=1)
+        gain, offset, variance, *levels = code
+        scale, shift, contrast = self.ascend(levels)[0].split(1, dim=1)
         # `contrast` turns about the pixel's own mean: it changes noise and fine detail, not the level.
         # It fades out at edges, so that they stay as sharp as on the CBCT's finer pixels.
-        contrast = contrast / (1 + (variance / EDGE_VARIANCE) ** 2)
-        return torch.cat([1 + 0.1 * scale + contrast, 0.1 * shift - contrast * own_slice(inputs)], 1)
+        contrast = gain * contrast / (1 + (variance / EDGE_VARIANCE) ** 2)
+        factor = 1 + 0.1 * scale
+        return torch.cat([gain * factor + contrast, offset * factor + 0.1 * shift - contrast * own_slice(inputs)], 1)
+
+
+def _corrected(inputs: Tensor, gain: Tensor, offset: Tensor) -> Tensor:
+    outside = inputs[:, -1:]
+    return torch.cat([inputs[:, :-1] * gain + offset * (1 - outside), outside], 1)
+
+
+def _features(inputs: Tensor) -> tuple[Tensor, Tensor]:
+    """For a U-Net, and the slice's local variance."""
+    slices, outside, own = inputs[:, :-1], inputs[:, -1:], own_slice(inputs)
+    middle = slices.shape[1] // 2
+    steps = [4 * (slices[:, index : index + 1] - own) for index in range(slices.shape[1]) if index != middle]
+    variance = (_local_mean(own * own) - _local_mean(own) ** 2).clamp(min=0)
+    # Soft-tissue contrast is a few percent of the range, so it is magnified.
+    magnified = torch.tanh(torch.cat([5 * (own - 1), *steps, 15 * (variance + 1e-6).sqrt()], 1))
+    return torch.cat([own, magnified, outside], 1), variance
+
+
+def _local_mean(x: Tensor) -> Tensor:
+    """Of 3 x 3 pixels. Pooling is several times slower on a CPU."""
+    x = functional.pad(x, (1, 1, 1, 1), mode="replicate")
+    x = x[:, :, :-2] + x[:, :, 1:-1] + x[:, :, 2:]
+    return (x[..., :-2] + x[..., 1:-1] + x[..., 2:]) / 9

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from cbct2ct.train.networks.generator import in_full_precision
-from cbct2ct.train.networks.lean import Residual
+from cbct2ct.train.networks.unet import Residual
 
 
 class RegNet(nn.Module):

@@ -1,0 +1,50 @@
+"""What release 0.1.0 stored: a model, and a `paired` run stopped at step 20 of 40. The figures are that release's."""
+
+import csv
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from shapes import image
+from tiny_training import DARKER_HU, PIXEL_MM, anatomy, tiny
+
+import cbct2ct
+from cbct2ct.errors import TrainingError
+
+RELEASED = Path(__file__).parent.parent / "released" / "format-1"
+
+
+def stopped_run(folder, start_from):
+    (folder / "previews").mkdir()
+    shutil.copy(RELEASED / "checkpoint.pt", folder)
+    record = json.loads((RELEASED / "settings.json").read_bytes())
+    record["settings"]["start_from"] = start_from
+    (folder / "settings.json").write_text(json.dumps(record), encoding="utf-8")
+    return folder
+
+
+def test_its_model_gives_the_same_hu():
+    ct, body = anatomy(0)
+    sct = cbct2ct.convert(image((ct - DARKER_HU * body).astype(np.int16), PIXEL_MM), model=RELEASED / "model.onnx")
+    assert sct.voxels[3, 32, 20:44:4] == pytest.approx([-63, -64, -65, -64, 504, 508], abs=1)
+
+
+def test_its_model_can_be_fine_tuned_on_simulation(dataset, tmp_path):
+    changes = {key: value for key, value in tiny("from-ct").items() if key not in ("network", "recipe")}
+    card = cbct2ct.train(dataset, tmp_path, **changes, start_from=str(RELEASED / "model.onnx")).card
+    assert (card.network.widths, card.network.rough_passes) == ((4, 8), 0)
+
+
+@pytest.mark.parametrize(("start_from", "preset"), [("", None), ("starter", "paired")])
+def test_its_run_resumes_though_the_presets_and_the_starter_have_changed(dataset, tmp_path, start_from, preset):
+    cbct2ct.train(dataset, stopped_run(tmp_path, start_from), preset=preset, device="cpu")
+    rows = csv.DictReader((tmp_path / "metrics.csv").read_text(encoding="utf-8").splitlines())
+    assert [float(row["validation_mae_hu"]) for row in rows] == pytest.approx([110.5, 100.4], abs=1)
+
+
+def test_a_run_whose_starter_is_gone_does_not_begin_from_random_weights(dataset, tmp_path):
+    (stopped_run(tmp_path, "starter") / "checkpoint.pt").unlink()
+    with pytest.raises(TrainingError, match="has been replaced"):
+        cbct2ct.train(dataset, tmp_path, device="cpu")

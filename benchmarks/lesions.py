@@ -1,0 +1,35 @@
+"""How much of a small, faint lesion's contrast a model keeps."""
+
+import numpy as np
+from scipy import ndimage
+
+from cbct2ct.image.scan import Scan, image_like
+
+DIAMETER_MM, CONTRAST_HU, APART_MM = 5.0, 50.0, 25.0
+
+
+def lesion_shares(ct: Scan, allowed: np.ndarray, rng: np.random.Generator, count: int = 40) -> np.ndarray:
+    """The share of each voxel that a sphere fills, for spheres at random places in even soft tissue."""
+    spacing_mm = np.array(ct.image.GetSpacing()[::-1])
+    even = ndimage.minimum_filter(allowed & (np.abs(ct.voxels - 40) < 80), (3, 11, 11))
+    centres = np.empty((0, 3))
+    for place in rng.choice(np.argwhere(even), 20 * count) + rng.uniform(-0.5, 0.5, (20 * count, 3)):
+        if len(centres) < count and (np.linalg.norm((centres - place) * spacing_mm, axis=1) > APART_MM).all():
+            centres = np.vstack([centres, place])
+    steps = np.mgrid[-1:1:41j, -1:1:41j, -1:1:41j].reshape(3, -1).T
+    points_mm = steps[np.linalg.norm(steps, axis=1) <= 1] * DIAMETER_MM / 2
+    shares = np.zeros(ct.voxels.shape, np.float32)
+    for centre in centres:
+        voxels = np.rint(centre + points_mm / spacing_mm).astype(int).clip(0, np.subtract(shares.shape, 1))
+        np.add.at(shares, tuple(voxels.T), np.pi / 6 * DIAMETER_MM**3 / spacing_mm.prod() / len(points_mm))
+    return shares
+
+
+def with_lesions(ct: Scan, shares: np.ndarray) -> Scan:
+    return Scan(image_like(ct.voxels + np.float32(CONTRAST_HU) * shares, ct.image))
+
+
+def contrast_kept(shares: np.ndarray, sct: np.ndarray, sct_without: np.ndarray) -> float:
+    """Against the true contrast, in ROIs of about 3 mm at the lesions' centres. Both scans have the same noise."""
+    core = (shares > 0.5) & (shares > 0.85 * ndimage.maximum_filter(shares, (3, 7, 7)))
+    return float((sct[core] - sct_without[core]).mean() / (CONTRAST_HU * shares[core].mean()))

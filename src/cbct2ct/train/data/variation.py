@@ -1,0 +1,98 @@
+"""Many patients from a few CTs: other planes, sizes and shapes, and other fat, bone and lungs."""
+
+import cv2
+import numpy as np
+
+from cbct2ct.image.scan import AIR_HU
+from cbct2ct.simulate.shading import smooth_noise
+
+SIZE = 512
+
+
+def cut_slab(ct: np.ndarray, count: int, step: int, slices_per_row: float, rng: np.random.Generator) -> np.ndarray:
+    """Slices `step` apart. More often than not they nod, which gives cross-sections that the CT does not have."""
+    rows, last = np.arange(ct.shape[1]), max(len(ct) - 1, 1)
+    slope = rng.normal(0, 0.25) * slices_per_row * (rng.random() < 0.6)
+    levels = (
+        rng.integers(len(ct)) + slope * (rows - len(rows) / 2) + step * (np.arange(count)[:, None] - count // 2)
+    ).astype(np.float32)
+    levels = last - np.abs(levels % (2 * last) - last)  # mirrored at the CT's ends
+    slab = np.empty((count, *ct.shape[1:]), np.float32)
+    for plane, level in zip(slab, levels, strict=True):
+        below, above = (ct[np.minimum(level.astype(int) + up, len(ct) - 1), rows].astype(np.float32) for up in (0, 1))
+        cv2.max(below + (level % 1)[:, None] * (above - below), AIR_HU, plane)
+    return slab
+
+
+def reshape(hu: np.ndarray, source_mm: tuple[float, float], pixel_mm: float, rng: np.random.Generator) -> np.ndarray:
+    """The slices turned, scaled and bent, on a square grid of `pixel_mm`."""
+    knots = SIZE // 8
+    angle = rng.normal(0, 0.12) if rng.random() < 0.85 else rng.uniform(-np.pi, np.pi)
+    zoom = rng.uniform(0.85, 1.2) if rng.random() < 0.8 else rng.uniform(0.6, 0.85)  # children
+    stretch = np.exp(rng.normal(0, 0.07))
+    offsets = (np.arange(knots, dtype=np.float32) - (knots - 1) / 2) * (8 * pixel_mm / zoom)
+    x, y = np.meshgrid(offsets * stretch, offsets / stretch)
+    turned = x * np.cos(angle) - y * np.sin(angle), x * np.sin(angle) + y * np.cos(angle)
+    maps = []
+    for position_mm, count, mm_apart in zip(turned, hu.shape[:0:-1], source_mm[::-1], strict=True):
+        bent_mm = position_mm + sum(
+            rng.uniform(0, mm) * smooth_noise(rng, n, x.shape) for n, mm in ((5, 15), (12, 5), (24, 1.8))
+        )
+        maps.append(cv2.resize((bent_mm / mm_apart + (count - 1) / 2).astype(np.float32), (SIZE, SIZE)))
+    return np.stack([cv2.remap(plane, *maps, cv2.INTER_LINEAR, borderValue=AIR_HU) for plane in hu])
+
+
+def vary_tissue(hu: np.ndarray, rng: np.random.Generator) -> None:
+    """People differ in their fat, bone and lungs, and scanners in their contrast and sharpness."""
+    fat_hu, shape = rng.uniform(-120, -85), hu.shape[1:]
+    if rng.random() < 0.35:  # between muscles
+        sheets = np.abs(smooth_noise(rng, int(rng.integers(15, 60)), shape))
+        sheets = np.clip(1.5 - sheets / rng.uniform(0.1, 0.4), 0, 1) * (
+            smooth_noise(rng, 8, shape) > rng.uniform(-1, 1)
+        )
+        for plane in hu:
+            plane += sheets * (np.abs(plane - 45) < 55) * (fat_hu - 40)
+    if rng.random() < 0.4:  # under the skin
+        thickness_px = 3 * 8 ** rng.random() * np.clip(1 + 0.5 * smooth_noise(rng, 7, shape), 0, 2)
+        _add_fat(hu, thickness_px, fat_hu)
+    if rng.random() < 0.3:
+        _thicken_bone(hu, np.clip(rng.uniform(0.3, 1) + 0.4 * smooth_noise(rng, 10, shape), 0, 1), rng)
+    # Lungs at another breath, the contrast between fat and muscle, the level, and the density of bone.
+    lung, contrast, level, bone = (
+        rng.uniform(-0.25, 0.6),
+        rng.uniform(-0.15, 0.25),
+        rng.normal(-2, 5),
+        rng.normal(0, 0.13),
+    )
+    changes = {-1000: 0, -950: 0, -800: 150 * lung, -300: 0, -110: level - 110 * contrast, 60: level + 60 * contrast}
+    changes |= {120: changes[60], 1800: 1700 * bone, 3000: 0}
+    table = np.interp(np.arange(AIR_HU, 3001), list(changes), list(changes.values())).astype(np.float32)
+    blur_px, sharpness = rng.uniform(0.6, 1.1), rng.choice([0, 0, 0, -1, rng.uniform(0.3, 1)])
+    for plane in hu:
+        plane += table.take((plane - AIR_HU).astype(np.int32), mode="clip")
+        if sharpness:
+            cv2.addWeighted(plane, 1 + sharpness, cv2.GaussianBlur(plane, (0, 0), blur_px), -sharpness, 0, plane)
+
+
+def from_skin_px(plane: np.ndarray) -> np.ndarray:
+    """Zero in the body."""
+    tissue = cv2.morphologyEx((plane > -400).view(np.uint8), cv2.MORPH_OPEN, np.ones((9, 9), np.uint8))
+    cv2.drawContours(tissue, cv2.findContours(tissue, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0], -1, 1, cv2.FILLED)
+    return cv2.distanceTransform(1 - tissue, cv2.DIST_L2, 3)
+
+
+def _add_fat(hu: np.ndarray, thickness_px: np.ndarray, fat_hu: float) -> None:
+    for plane in hu:
+        distance_px = from_skin_px(plane)
+        # The old skin goes under the fat, and a new one lies on top.
+        covered = (cv2.dilate(distance_px, np.ones((7, 7), np.uint8)) > 0) & (plane < 150)
+        depth_px = thickness_px - distance_px
+        layer = np.where(depth_px > 2, np.float32(fat_hu), np.float32(20))
+        plane += np.clip(depth_px / 1.5, 0, 1) * covered * (layer - plane)
+
+
+def _thicken_bone(hu: np.ndarray, share: np.ndarray, rng: np.random.Generator) -> None:
+    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (int(rng.choice([3, 5])),) * 2)
+    for plane in hu:
+        bone = np.maximum(plane - 180, 0)
+        plane += share * (cv2.dilate(np.minimum(bone, 1500), disc) - bone).clip(0) * (plane > -200)
