@@ -1,9 +1,9 @@
 """A model's accuracy and harmlessness on public scans. The planning CT is never an input.
 
-usage: python benchmarks/accuracy.py DATA [--model FILE] [--outside FOLDER] [--test-subjects]
+usage: python benchmarks/accuracy.py DATA [--model FILE] [--outside OUTSIDE] [--test-subjects]
 
 DATA holds cbct/ (pancreas.zip, catphan-head.zip, catphan-pelvis.zip) and ct/; docs/starter-model.md names the sources.
-FOLDER holds what outside_simulator.py made of the unseen subjects.
+OUTSIDE holds what outside_simulator.py made of the unseen subjects.
 """
 
 import argparse
@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
-from lesions import contrast_kept, lesion_shares, with_lesions
+from lesions import contrast_hu, lesion_shares, with_lesions
 from scipy import ndimage
 
 import cbct2ct
@@ -113,8 +113,8 @@ def fan_beam_change_hu(ct: Scan, runner: Runner) -> float:
     return np.abs(cbct2ct.convert(ct, model=runner).voxels - ct.voxels)[body_of(ct.voxels)].mean()
 
 
-def simulated(ct: Scan, runner: Runner) -> Iterator[tuple[float, float, float]]:
-    """Body MAE before and after, and the share of lesions' contrast kept, for the first seeds that spoil it enough."""
+def simulated(ct: Scan, runner: Runner) -> Iterator[dict[str, float]]:
+    """Before and after, for the first seeds that spoil the scan enough."""
     body, found = body_of(ct.voxels), 0
     centre = ((len(body) - 1) / 2, *ndimage.center_of_mass(body)[1:])
     isocentre_mm = ct.image.TransformContinuousIndexToPhysicalPoint([float(at) for at in centre[::-1]])
@@ -129,10 +129,14 @@ def simulated(ct: Scan, runner: Runner) -> Iterator[tuple[float, float, float]]:
         scored = body & (np.hypot(y_mm, x_mm) < field_radii_mm(z_mm, scanner) - 1)
         if (raw_hu := np.abs(cbct.voxels - ct.voxels)[scored].mean()) >= LEAST_RAW_MAE_HU:
             shares = lesion_shares(ct, scored, np.random.default_rng(seed))
-            sct, diseased = (
-                cbct2ct.convert(each, model=runner).voxels for each in (cbct, scan(with_lesions(ct, shares)))
-            )
-            yield raw_hu, np.abs(sct - ct.voxels)[scored].mean(), contrast_kept(shares, diseased, sct)
+            marked = scan(with_lesions(ct, shares))
+            sct, marked_sct = (cbct2ct.convert(each, model=runner).voxels for each in (cbct, marked))
+            yield {
+                "raw_mae_hu": raw_hu,
+                "mae_hu": np.abs(sct - ct.voxels)[scored].mean(),
+                "raw_lesion_hu": contrast_hu(shares, marked.voxels, cbct.voxels),
+                "lesion_hu": contrast_hu(shares, marked_sct, sct),
+            }
             if (found := found + 1) == SCANS_PER_SUBJECT:
                 return
 
@@ -154,9 +158,9 @@ def measure(
     figures |= {name: catphan(data / f"cbct/{name}.zip", runner) for name in ("catphan-head", "catphan-pelvis")}
     for name in (VALIDATION_SUBJECT, *TEST_SUBJECTS * test_subjects):
         ct = read_scan(data / f"ct/{name}.nii.gz")
-        raw_hu, sct_hu, kept = np.transpose(list(simulated(ct, runner)))
-        figures[name] = {"raw_mae_hu": raw_hu.mean(), "mae_hu": sct_hu.mean(), "worst_mae_hu": sct_hu.max()}
-        figures[name] |= {"lesion_contrast_kept": kept.mean(), "least_lesion_contrast_kept": kept.min()}
+        scans = list(simulated(ct, runner))
+        figures[name] = {key: np.mean([scan[key] for scan in scans]) for key in scans[0]}
+        figures[name]["worst_mae_hu"] = max(scan["mae_hu"] for scan in scans)
         figures[name]["fan_beam_change_hu"] = fan_beam_change_hu(ct, runner)
         for path in sorted(outside_scans.glob(f"{name}-*.nrrd")) if outside_scans else ():
             figures[path.stem] = outside(ct, path, runner)

@@ -29,7 +29,7 @@ def with_lesions(ct: Scan, shares: np.ndarray) -> Scan:
     return Scan(image_like(ct.voxels + np.float32(CONTRAST_HU) * shares, ct.image))
 
 
-def contrast_kept(shares: np.ndarray, sct: np.ndarray, sct_without: np.ndarray) -> float:
-    """Against the true contrast, in ROIs of about 3 mm at the lesions' centres. Both scans have the same noise."""
+def contrast_hu(shares: np.ndarray, scan: np.ndarray, scan_without: np.ndarray) -> float:
+    """Of a voxel that a lesion fills, from ROIs of about 3 mm at their centres. Both scans have the same noise."""
     core = (shares > 0.5) & (shares > 0.85 * ndimage.maximum_filter(shares, (3, 7, 7)))
-    return float((sct[core] - sct_without[core]).mean() / (CONTRAST_HU * shares[core].mean()))
+    return float((scan[core] - scan_without[core]).mean() / shares[core].mean())

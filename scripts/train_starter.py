@@ -1,12 +1,13 @@
 """Trains the starter model, measures it, and puts it into the package with its card.
 
-usage: python scripts/train_starter.py DATA RUN
+usage: python scripts/train_starter.py DATA OUTSIDE RUN
 
-DATA is as for benchmarks/accuracy.py. The same command resumes a stopped run.
+DATA and OUTSIDE are as for benchmarks/accuracy.py. The same command resumes a stopped run.
 """
 
 import shutil
 import sys
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -58,47 +59,50 @@ def make_dataset(data: Path, folder: Path) -> None:
     ).save()
 
 
-def figures(measured: dict[str, dict[str, float]]) -> tuple[Figure, ...]:
-    def figure(what: str, value: float, cbct: str) -> Figure:
-        return Figure(what, round(value, 1), "HU", cbct)
+def figures(measured: dict[str, dict[str, float]]) -> Iterator[Figure]:
+    def figure(what: str, value: float, cbct: str, unit: str = "HU") -> Figure:
+        return Figure(what, round(value, 1), unit, cbct)
 
-    pancreas = measured["pancreas"]
-    harm_hu = max(measured[name]["worst_insert_further_from_nominal_hu"] for name in ("catphan-head", "catphan-pelvis"))
-    return (
-        figure(
-            f"Pancreas, median error, from {pancreas['raw_median_error_hu']:.0f} HU",
-            pancreas["median_error_hu"],
-            "real",
-        ),
-        figure("CatPhan, most that an insert moved away from nominal", harm_hu, "real"),
-        *(
-            figure(
-                f"{name}, body MAE, from {measured[name]['raw_mae_hu']:.0f} HU", measured[name]["mae_hu"], "simulated"
-            )
-            for name in (VALIDATION_SUBJECT, *TEST_SUBJECTS)
-        ),
-        figure(
-            f"{VALIDATION_SUBJECT}, mean change",
-            measured[VALIDATION_SUBJECT]["fan_beam_change_hu"],
-            "none, a fan-beam CT",
-        ),
-    )
+    def worst_catphan(name: str) -> float:
+        return max(measured[scan][name] for scan in ("catphan-head", "catphan-pelvis"))
+
+    def role(name: str) -> str:
+        return "chose the model" if name.startswith(VALIDATION_SUBJECT) else "test"
+
+    pancreas, real = measured["pancreas"], "real, and used to choose the model"
+    raw_hu = pancreas["raw_median_error_hu"]
+    yield figure(f"Pancreas, median error, from {raw_hu:.0f} HU", pancreas["median_error_hu"], real)
+    yield figure("Pancreas, soft-tissue bias", pancreas["soft_tissue_bias_hu"], real)
+    harm_hu = worst_catphan("worst_insert_further_from_nominal_hu")
+    yield figure("CatPhan, most that an insert moved away from nominal", harm_hu, real)
+    yield figure("CatPhan, noise left", 100 * worst_catphan("noise_ratio"), real, "%")
+    ours, subjects = "simulated, by the simulator that it learnt from", (VALIDATION_SUBJECT, *TEST_SUBJECTS)
+    for name in subjects:
+        each, subject = measured[name], f"{name} ({role(name)})"
+        yield figure(f"{subject}, body MAE, from {each['raw_mae_hu']:.0f} HU", each["mae_hu"], ours)
+        yield figure(f"{subject}, 5 mm lesions of 50 HU, from {each['raw_lesion_hu']:.0f} HU", each["lesion_hu"], ours)
+    for name, each in measured.items():
+        if name.startswith(subjects) and name not in subjects:
+            what = f"{name} ({role(name)}), body MAE, from {each['raw_mae_hu']:.0f} HU"
+            yield figure(what, each["mae_hu"], "simulated, with RTK's cone-beam projector and FDK")
+    change_hu = measured[VALIDATION_SUBJECT]["fan_beam_change_hu"]
+    yield figure(f"{VALIDATION_SUBJECT} ({role(VALIDATION_SUBJECT)}), mean change", change_hu, "none, a fan-beam CT")
 
 
-def main(data: Path, run: Path) -> None:
+def main(data: Path, outside: Path, run: Path) -> None:
     trained, dataset = run / "model.onnx", run.with_name(f"{run.name}-dataset")
     if not trained.exists():
         if not is_dataset(dataset):
             make_dataset(data, dataset)
-        cbct2ct.train(dataset, run, preset="from-ct", progress=Report().progress)
-    measured = measure(data, trained, test_subjects=True)
-    texts = {"name": "starter-1", "trained_on": TRAINED_ON, "limits": LIMITS, "licence": LICENCE}
-    card = replace(load_model(trained).card, accuracy=figures(measured), **texts)
+        cbct2ct.train(dataset, run, preset="from-ct", keep="last", progress=Report().progress)
+    measured = measure(data, trained, outside, test_subjects=True)
+    texts = {"name": "starter-2", "trained_on": TRAINED_ON, "limits": LIMITS, "licence": LICENCE}
+    card = replace(load_model(trained).card, accuracy=tuple(figures(measured)), **texts)
     STARTER.write_bytes(with_card(onnx.load(trained), card))
     print(card, *(f"{name} {each}" for name, each in measured.items()), sep="\n")
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 3:
+    if len(sys.argv) != 4:
         sys.exit(__doc__)
-    main(Path(sys.argv[1]), Path(sys.argv[2]))
+    main(*map(Path, sys.argv[1:]))

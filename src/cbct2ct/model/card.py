@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import asdict, dataclass
+from itertools import groupby
 
 from cbct2ct.errors import ModelError
 from cbct2ct.model.recipe import Recipe
@@ -76,7 +77,9 @@ class Card:
             raise ModelError("This model's card is damaged. Copy the file again, or export it again.") from error
 
     def __str__(self) -> str:
-        figures = [f"  {figure.what} (CBCT: {figure.cbct}): {figure.value:g} {figure.unit}" for figure in self.accuracy]
+        figures = []
+        for cbct, group in groupby(self.accuracy, lambda figure: figure.cbct):
+            figures += [f"  CBCT: {cbct}", *(f"    {each.what}: {each.value:g} {each.unit}" for each in group)]
         (least_cm2, most_cm2), (darkest_hu, brightest_hu) = self.range.body_area_cm2, self.range.tissue_hu
         lines = [
             self.name,
