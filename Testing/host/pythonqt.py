@@ -2,6 +2,7 @@
 
 import inspect
 import traceback
+from enum import Enum
 
 # Qt carries on after an error in a slot; the tests must not.
 slot_errors = []
@@ -9,6 +10,11 @@ slot_errors = []
 
 def unwrap(value):
     return value.native if isinstance(value, QObject) else value
+
+
+def _plain(value):
+    """Not every PySide can set a property to an enum."""
+    return value.value if isinstance(value, Enum) else value
 
 
 def guarded(slot):
@@ -47,7 +53,7 @@ class QObject:
     def __setattr__(self, name, value):
         if isinstance(getattr(type(self), name, None), property):
             object.__setattr__(self, name, value)
-        elif not self._offers("PROPERTIES", name) or not self.native.setProperty(self._declared(name), value):
+        elif not self._offers("PROPERTIES", name) or not self.native.setProperty(self._declared(name), _plain(value)):
             raise AttributeError(f"{type(self).__name__}.{name} cannot be set to {value!r}")
 
     def connect(self, signature, slot):

@@ -1,9 +1,7 @@
 """Zips, unpacked for as long as reading takes."""
 
 import errno
-import lzma
 import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,8 +10,6 @@ from cbct2ct.errors import InputError
 from cbct2ct.io.faults import reading
 from cbct2ct.io.limits import check_file_count, check_unzipped_size
 from cbct2ct.io.scratch import no_scratch, scratch_folder
-
-DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, ValueError, OverflowError, IndexError)
 
 
 @contextmanager
@@ -36,14 +32,16 @@ def _unzip(path: Path, folder: Path) -> None:
                 check_file_count(len(members))
                 check_unzipped_size(sum(member.file_size for member in members))  # zipfile stops at these sizes
                 targets = [archive.extract(member, folder) for member in members if not member.is_dir()]
-        except DAMAGE as error:
-            raise InputError(f"{path.name} is damaged or cut short. Copy it again.") from error
+        except (InputError, MemoryError):
+            raise
         except RuntimeError as error:
             raise InputError(f"{path.name} has a password or an unusual compression. {yourself}") from error
         except OSError as error:
             if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
                 raise no_scratch(error) from error
             raise InputError(f"{path.name} is damaged, or holds names that this system cannot. {yourself}") from error
+        except Exception as error:  # each compression has an error of its own
+            raise InputError(f"{path.name} is damaged or cut short. Copy it again.") from error
     # One slice would replace another, as IM1 does im1 on Windows and macOS.
     if sum(entry.is_file() for entry in folder.rglob("*")) < len(targets):
         raise InputError(f"{path.name} holds several files of one name. Export the scan again.")
