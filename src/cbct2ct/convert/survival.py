@@ -10,6 +10,7 @@ import SimpleITK as sitk
 from cbct2ct.image.axial import Axial
 from cbct2ct.image.provenance import Check
 from cbct2ct.image.scan import Scan
+from cbct2ct.image.slices import each
 from cbct2ct.image.survey import BodyMeasures, Survey
 
 PIXEL_MM = 2.5
@@ -41,10 +42,9 @@ class Pair:
         extent_mm = np.multiply(sct.shape[1:], cbct.pixel_mm)
         shape = np.maximum(3, np.rint(extent_mm / max(PIXEL_MM, *cbct.pixel_mm))).astype(int)
 
-        def coarse(planes: np.ndarray, add_hu: float) -> np.ndarray:
+        def coarse(plane: np.ndarray, add_hu: float = 0) -> np.ndarray:
             # Twice the size, then halved: several times faster than averaging whole pixels.
-            doubled = (cv2.resize(plane, 2 * shape[::-1]) for plane in planes[::step])
-            hu = np.stack([cv2.resize(plane, shape[::-1], interpolation=cv2.INTER_AREA) for plane in doubled])
+            hu = cv2.resize(cv2.resize(plane, 2 * shape[::-1]), shape[::-1], interpolation=cv2.INTER_AREA)
             return ((hu + np.float32(1000 + add_hu)) * np.float32(WATER / 1000) + 0.5).clip(0, 255).astype(np.uint8)
 
         masks = [
@@ -53,7 +53,8 @@ class Pair:
         ]
         row_mm, column_mm = extent_mm / shape
         spacing_mm = (step * cbct.slice_mm, row_mm, column_mm)
-        return cls(coarse(cbct.voxels, offset_hu), coarse(sct, 0), np.stack(masks).view(bool), spacing_mm)
+        before = each(lambda plane: coarse(plane, offset_hu), cbct.voxels[::step])
+        return cls(before, each(coarse, sct[::step]), np.stack(masks).view(bool), spacing_mm)
 
     @classmethod
     def on_own_grid(cls, cbct: Survey, sct: sitk.Image) -> "Pair":
@@ -69,7 +70,7 @@ class Pair:
 
     def morphed(self, voxels: np.ndarray, operation: int, width_mm: float) -> np.ndarray:
         kernel = _square(width_mm / self.spacing_mm[1])
-        return np.stack([cv2.morphologyEx(plane, operation, kernel) for plane in voxels])
+        return each(lambda plane: cv2.morphologyEx(plane, operation, kernel), voxels)
 
     def solid_cm3(self, changed: np.ndarray, width_px: int) -> float:
         """Leaves out what is thinner than the width, as an edge that was only sharpened is."""
@@ -79,12 +80,16 @@ class Pair:
 
 
 def check_result(pair: Pair, body: BodyMeasures) -> tuple[Check, ...]:
+    return *_check_survival(pair, body), _check_metal(pair), _check_position(pair), _check_tissue(pair)
+
+
+def _check_survival(pair: Pair, body: BodyMeasures) -> list[Check]:
     tissue = 1 + body.tissue_hu / 1000  # as the CBCT shows it
     # Gas and bone are found by their contrast with what lies round them, which shading changes little.
     # What lies outside must not make a bright or dark rim stand out.
     outside = (~pair.inside).view(np.uint8) * np.uint8(255)
-    hollow = [pair.morphed(each & ~outside, cv2.MORPH_BLACKHAT, 45) for each in (pair.cbct, pair.sct)]
-    dense = [pair.morphed(each | outside, cv2.MORPH_TOPHAT, 30) for each in (pair.cbct, pair.sct)]
+    hollow = [pair.morphed(scan & ~outside, cv2.MORPH_BLACKHAT, 45) for scan in (pair.cbct, pair.sct)]
+    dense = [pair.morphed(scan | outside, cv2.MORPH_TOPHAT, 30) for scan in (pair.cbct, pair.sct)]
 
     def over(voxels: np.ndarray, level: float) -> np.ndarray:
         return voxels > min(254, round(level * WATER))
@@ -98,8 +103,7 @@ def check_result(pair: Pair, body: BodyMeasures) -> tuple[Check, ...]:
         | (over(dense[1], 0.35) & over(sct, 1.3) & ~over(dense[0], 0.1 * tissue))
         | (over(sct, 1.5) & ~over(cbct, 1.2 * tissue) & ~over(dense[0], 0.15 * tissue)),
     }
-    survived = (_survived(name, pair.solid_cm3(mask, 3 if name == "outline" else 2)) for name, mask in changes.items())
-    return *survived, _check_metal(pair), _check_position(pair), _check_tissue(pair)
+    return [_survived(name, pair.solid_cm3(mask, 3 if name == "outline" else 2)) for name, mask in changes.items()]
 
 
 def _survived(name: str, changed_cm3: float) -> Check:
@@ -119,7 +123,7 @@ def _check_metal(pair: Pair) -> Check:
 
 def _check_position(pair: Pair) -> Check:
     """The edges of the two scans must match best where they lie, and equally well a voxel to either side."""
-    before, after = (_edges(each) * pair.inside for each in (pair.cbct, pair.sct))
+    before, after = (_edges(scan, pair.inside) for scan in (pair.cbct, pair.sct))
     here = float(np.vdot(before, after))
     likeness = _likeness(before, after)
     shifts_mm = []
@@ -145,9 +149,11 @@ def _likeness(first: np.ndarray, second: np.ndarray) -> float:
     return float(np.vdot(first, second) / max(1e-6, np.sqrt(np.vdot(first, first)) * np.sqrt(np.vdot(second, second))))
 
 
-def _edges(voxels: np.ndarray) -> np.ndarray:
+def _edges(voxels: np.ndarray, inside: np.ndarray) -> np.ndarray:
     flat = voxels.reshape(-1, voxels.shape[-1]).astype(np.float32)
-    return (flat - cv2.blur(flat, (5, 5))).reshape(voxels.shape)
+    flat -= cv2.blur(flat, (5, 5))
+    flat *= inside.reshape(flat.shape)
+    return flat.reshape(voxels.shape)
 
 
 def _check_tissue(pair: Pair) -> Check:

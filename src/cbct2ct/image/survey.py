@@ -50,25 +50,19 @@ class Survey:
         if not len(slices):
             return None
         box, sampled = self.field.box, spread(slices, 12)
-        tissue: list[np.ndarray] = []
-        areas, strays, cut_levels = [], [], []
-        darkest = self.field.padding + self.offset_hu
-        outlined = in_parallel(lambda index: self._coarse(index, box), slices)
-        for index, (plane, inside, body) in zip(slices, outlined, strict=True):
-            if not body.any():
-                continue
-            areas.append(np.count_nonzero(body) * PIXEL_MM**2 / 100)
-            rim = inside & ~cv2.erode(inside.view(np.uint8), None, borderValue=0).view(bool)
-            if np.count_nonzero(body & rim) * PIXEL_MM > TOUCH_MM:
-                cut_levels.append(np.percentile(plane[body], 80))
-            if index in sampled or not tissue:
-                darkest = min(darkest, 1000 * float(plane[inside].min()) - 1000)
-                solid = body & (plane > 0.4 * np.percentile(plane[body], 80))
-                around = cv2.blur(plane * solid, (13, 13))[solid] / cv2.blur(solid.astype(np.float32), (13, 13))[solid]
-                tissue.append(plane[solid])
-                strays.append(np.abs(plane[solid] / around - 1))
-        if not areas:
+        outlines = in_parallel(lambda index: self._outline(index, box), slices)
+        found = {index: outline for index, outline in zip(slices, outlines, strict=True) if outline}
+        if not found:
             return None
+        areas, cut_levels = zip(*found.values(), strict=True)
+        tissue, strays, darkest = [], [], self.field.padding + self.offset_hu
+        for index in sorted({min(found), *sampled} & found.keys()):
+            plane, inside, body = self._coarse(index, box)
+            darkest = min(darkest, 1000 * float(plane[inside].min()) - 1000)
+            solid = body & (plane > 0.4 * np.percentile(plane[body], 80))
+            around = cv2.blur(plane * solid, (13, 13))[solid] / cv2.blur(solid.astype(np.float32), (13, 13))[solid]
+            tissue.append(plane[solid])
+            strays.append(np.abs(plane[solid] / around - 1))
         values = np.concatenate(tissue)
         level = float(np.median(values))
         # Where an object ends, the cone smears a faint ghost of it across the field.
@@ -76,6 +70,15 @@ class Survey:
         unevenness = float(np.median(np.concatenate(strays)))
         area_cm2, dense_share = float(np.percentile(areas, 25)), float(np.mean(values > 1.5 * level))
         return BodyMeasures(area_cm2, 1000 * level - 1000, darkest, unevenness, dense_share, cut, len(areas))
+
+    def _outline(self, index: int, box: tuple[slice, slice]) -> tuple[float, float] | None:
+        """The body's area in cm2; and its level if the field cuts it, or else minus infinity."""
+        plane, inside, body = self._coarse(index, box)
+        if not body.any():
+            return None
+        rim = inside & ~cv2.erode(inside.view(np.uint8), None, borderValue=0).view(bool)
+        cut = np.count_nonzero(body & rim) * PIXEL_MM > TOUCH_MM
+        return np.count_nonzero(body) * PIXEL_MM**2 / 100, float(np.percentile(plane[body], 80)) if cut else -np.inf
 
     def _coarse(self, index: int, box: tuple[slice, slice]) -> tuple[np.ndarray, ...]:
         """The slice, the field and the body."""

@@ -7,6 +7,7 @@ import numpy as np
 
 MAX_REMAP_SIDE = 32_000
 BAND_ROWS = 128
+STRIP_POINTS = 30_000  # what stays in the processor's cache
 
 
 class Trilinear:
@@ -27,12 +28,10 @@ class Trilinear:
 
     def __call__(self, index: np.ndarray, fill: float = np.nan) -> np.ndarray:
         """At float32 indices [3, ..., n]; `fill` beyond the outer faces of the outer voxels."""
-        planes = index.reshape(3, -1, *index.shape[-2:])
-        values = np.empty(planes.shape[1:], np.float32)
-        step = max(1, 40_000 // values[0].size)  # what stays in the processor's cache
+        rows = index.reshape(3, -1, index.shape[-1])
+        values, step = np.empty(rows.shape[1:], np.float32), max(1, STRIP_POINTS // rows.shape[2])
         for start in range(0, len(values), step):
-            part = planes[:, start : start + step].reshape(3, -1, index.shape[-1])
-            values[start : start + step] = self._sample(part, fill).reshape(-1, *index.shape[-2:])
+            values[start : start + step] = self._sample(rows[:, start : start + step], fill)
         return values.reshape(index.shape[1:])
 
     def _sample(self, index: np.ndarray, fill: float) -> np.ndarray:
