@@ -1,15 +1,10 @@
-"""Conversion with the planning CT as an input: accuracy, anatomy kept, seams and time.
+"""Conversion with the planning CT as an input: accuracy, anatomy kept and seams.
 
 usage: python benchmarks/guidance.py DATA {pancreas,cohort} [--test-subjects] [--seeds N]
-       python benchmarks/guidance.py DATA speed FOLDER     writes a 512x512x93 case there, and times the command
 """
 
 import argparse
 import json
-import resource
-import subprocess
-import sys
-import time
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -22,9 +17,9 @@ from scipy import ndimage
 import cbct2ct
 from cbct2ct.convert.result import Conversion
 from cbct2ct.image.scan import Scan, image_like
-from cbct2ct.io import read_scan, write_scan
+from cbct2ct.io import read_scan
 from cbct2ct.simulate.cbct import simulate_cbct
-from cbct2ct.simulate.cohort import Changes, Fraction, Grid, simulate_fraction
+from cbct2ct.simulate.cohort import Changes, Fraction, simulate_fraction
 
 BOLUS_MM, BOLUS_WIDTH_MM, BOLUS_HU = 10, 80, 0
 
@@ -140,23 +135,6 @@ def pancreas(data: Path) -> None:
         show(name, seam_steps_hu(sct, cbct) | whole, verdict=sct.provenance.verdict)
 
 
-def speed(data: Path, folder: Path) -> None:
-    """DICOM to DICOM, in a process of its own, with no REG: so the whole planning CT is searched."""
-    if not (folder / "ct").exists():
-        ct = read_scan(data / f"ct/{VALIDATION_SUBJECT}.nii.gz")
-        write_scan(simulate_fraction(ct, 0, grid=Grid(512, 0.51, 93, 2.0)).cbct, folder / "cbct", overwrite=True)
-        # Each series is given an anonymous patient of its own, and the two must be one.
-        identity = read_scan(folder / "cbct").identity
-        del identity.FrameOfReferenceUID
-        write_scan(Scan(ct.image, identity), folder / "ct")
-    command = [sys.executable, "-m", "cbct2ct", "convert", folder / "cbct", "--planning-ct", folder / "ct"]
-    start = time.perf_counter()
-    subprocess.run([*command, "-o", folder / "sct", "--overwrite", "--device", "cpu"], check=True)
-    used = resource.getrusage(resource.RUSAGE_CHILDREN)
-    cpu_s = used.ru_utime + used.ru_stime
-    show("guided", {"wall_s": time.perf_counter() - start, "cpu_s": cpu_s, "peak_mb": used.ru_maxrss / 1024})
-
-
 def show(name: str, figures: dict[str, float], **words: object) -> None:
     print(name, json.dumps({key: round(float(value), 3) for key, value in figures.items()} | words), flush=True)
 
@@ -164,14 +142,11 @@ def show(name: str, figures: dict[str, float], **words: object) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
-    parser.add_argument("what", choices=("pancreas", "cohort", "speed"))
-    parser.add_argument("folder", type=Path, nargs="?", default=Path("guided-speed"))
+    parser.add_argument("what", choices=("pancreas", "cohort"))
     parser.add_argument("--test-subjects", action="store_true", help="only once the settings have been chosen")
     parser.add_argument("--seeds", type=int, default=4)
     args = parser.parse_args()
     if args.what == "cohort":
         cohort(args.data, TEST_SUBJECTS if args.test_subjects else (VALIDATION_SUBJECT,), args.seeds)
-    elif args.what == "speed":
-        speed(args.data, args.folder)
     else:
         pancreas(args.data)

@@ -1,16 +1,14 @@
 """Registration against the simulated cohort's truth, a real CBCT, and plastimatch.
 
-python benchmarks/registration.py DATA {rigid,deformable,failures,real,speed} [--subjects NAME ...]
+python benchmarks/registration.py DATA {rigid,deformable,failures,real,peers} [--subjects NAME ...]
 
 DATA holds ct/NAME.nii.gz and cbct/pancreas.zip.
 """
 
 import argparse
-import os
 import subprocess
 import sys
 import tempfile
-import time
 import zipfile
 from functools import cache
 from itertools import cycle, permutations
@@ -19,8 +17,13 @@ from pathlib import Path
 import numpy as np
 import SimpleITK as sitk
 
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+from benchmarks.speed.inputs import field_image
+from benchmarks.speed.peers import plastimatch
 from cbct2ct.image.survey import Survey
 from cbct2ct.io import read_scan
+from cbct2ct.register import PRESETS
 from cbct2ct.register.pipeline import register_scans
 from cbct2ct.register.virtual import give_gas
 from cbct2ct.register.warp import affine_transform
@@ -29,37 +32,6 @@ from cbct2ct.simulate.cohort_anatomy import bodies
 
 SUBJECTS = ["pelvis-3", "thorax-2", "head-neck-3", "abdomen-2"]
 GRID = Grid(size=256, pixel_mm=1.8)
-# Rigid, then B-splines from coarse to fine, by mutual information within the field of view.
-PLASTIMATCH = """
-[GLOBAL]
-fixed=cbct.mha
-moving=ct.mha
-fixed_roi=field.mha
-img_out=plastimatch.mha
-xform_out=plastimatch.txt
-default_value=-1000
-[STAGE]
-xform=rigid
-impl=itk
-optim=versor
-metric=mattes
-max_its=100
-res=4 4 2
-[STAGE]
-xform=bspline
-impl=plastimatch
-optim=lbfgsb
-metric=mi
-regularization_lambda=0.005
-max_its=30
-grid_spac=100 100 100
-res=4 4 2
-[STAGE]
-grid_spac=50 50 50
-[STAGE]
-grid_spac=30 30 30
-res=2 2 1
-"""
 
 
 @cache
@@ -158,43 +130,28 @@ def real():
         )
 
 
-def timed(*command):
-    before, started = os.times(), time.perf_counter()
-    subprocess.run(command, cwd=scratch, check=True, capture_output=True)
-    after = os.times()
-    cpu = after.children_user + after.children_system - before.children_user - before.children_system
-    return f"{time.perf_counter() - started:.1f} s wall, {cpu:.1f} s CPU"
-
-
-def speed():
-    """Whole commands, from files to a file. The set-up error is small, since plastimatch does not search."""
+def peers():
+    """Both presets and plastimatch. The set-up error is small, since plastimatch does not search."""
     for seed, name in enumerate(args.subjects):
         day = simulate_fraction(ct(name).scan, seed, Changes(8, 2, bend_mm=3, weight_loss_mm=6), Grid(slices=93))
         cbct, points = Survey.of(day.cbct), landmarks(day)
-        field = sitk.GetImageFromArray(np.uint8([cbct.field.mask(index) for index in range(93)]))
-        field.CopyInformation(day.cbct.image)
-        for file, image in (
-            ("ct", ct(name).scan.image),
-            ("cbct", day.cbct.image),
-            ("field", field),
-            ("grid", field[::4, ::4]),
-        ):
-            sitk.WriteImage(image, scratch / f"{file}.mha")
-        for preset in ("default", "paper1"):
-            command = f"-m cbct2ct register ct.mha cbct.mha -o ours.mha --overwrite --preset {preset}"
-            took = timed(sys.executable, *command.split())
-            found = register_scans(ct(name), cbct, preset=preset)
-            print(f"{name} {preset}: {took}, {errors_mm(found.transform, day.to_planning, points).mean():.2f} mm")
-        (scratch / "settings.txt").write_text(PLASTIMATCH)
-        took = timed("plastimatch", "register", "settings.txt")
+        found = {preset: register_scans(ct(name), cbct, preset=preset).transform for preset in PRESETS}
+        field = field_image(cbct)
+        for file, image in {"ct": ct(name).scan.image, "cbct": day.cbct.image, "field": field}.items():
+            sitk.WriteImage(image, scratch / f"{file}.nrrd")
+        sitk.WriteImage(field[::4, ::4], scratch / "grid.mha")
+        plastimatch.registration(scratch, scratch)()
         command = "plastimatch xf-convert --input plastimatch.txt --output vf.mha --output-type vf --fixed grid.mha"
-        timed(*command.split())
-        theirs = sitk.DisplacementFieldTransform(sitk.ReadImage(scratch / "vf.mha", sitk.sitkVectorFloat64))
-        print(f"{name} plastimatch: {took}, {errors_mm(theirs, day.to_planning, points).mean():.2f} mm", flush=True)
+        subprocess.run(command.split(), cwd=scratch, check=True, capture_output=True)
+        found["plastimatch"] = sitk.DisplacementFieldTransform(
+            sitk.ReadImage(scratch / "vf.mha", sitk.sitkVectorFloat64)
+        )
+        for method, transform in found.items():
+            print(f"{name} {method}: {errors_mm(transform, day.to_planning, points).mean():.2f} mm", flush=True)
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (rigid, deformable, failures, real, speed)}
+    parts = {part.__name__: part for part in (rigid, deformable, failures, real, peers)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("part", choices=parts)

@@ -13,7 +13,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import torch
-from torch import nn
+from pix2pix import Pix2Pix
 
 import cbct2ct
 from cbct2ct.dataset.store import SELECTIONS, Case, Dataset, is_dataset, open_dataset, write_case
@@ -21,10 +21,6 @@ from cbct2ct.image.survey import Survey
 from cbct2ct.io import read_scan
 from cbct2ct.simulate.cohort import Changes, Grid, simulate_fraction
 from cbct2ct.simulate.scanner import Scanner
-from cbct2ct.train.networks import build_generator
-from cbct2ct.train.networks.discriminators import build_discriminator
-from cbct2ct.train.preset import read_preset
-from cbct2ct.train.settings import Settings, from_record
 
 SUBJECTS = ("pelvis-1", "abdomen-1", "abdomen-3", "thorax-1", "pelvis-2")  # the last validates
 SCANNER = Scanner(trajectory="half", scatter=1.0, hardening=0.01, bow_tie=0.1, shading=0.06, gain=0.93, noise_hu=20)
@@ -53,15 +49,7 @@ def make_cohort(cts: Path, folder: Path) -> None:
 
 def plain_pix2pix(dataset: Dataset, minutes: float, size: int) -> tuple[float, float]:
     """Its lowest validation MAE, and the seconds of training that it took to get there."""
-    settings = from_record(Settings, read_preset("paper1-pix2pix-dct"))
-    torch.manual_seed(0)
-    generator, critic = (
-        build_generator(settings.network, settings.recipe),
-        build_discriminator("pooled", (64, 128, 256, 512)),
-    )
-    optimisers = [
-        torch.optim.Adam(each.parameters(), 1e-4, (0.5, 0.999), weight_decay=1e-4) for each in (generator, critic)
-    ]
+    model = Pix2Pix()
 
     def planes(split: str, name: str) -> np.ndarray:
         return np.concatenate([dataset.array(case, name)[2:-2] for case in dataset.select(split, holding="dct")])
@@ -71,13 +59,10 @@ def plain_pix2pix(dataset: Dataset, minutes: float, size: int) -> tuple[float, f
             None, None
         ]
 
-    def draw(x: torch.Tensor) -> torch.Tensor:
-        return generator.head(generator.decoder(generator.encoder(x))).tanh()
-
     def validate() -> float:
         errors = []
         for cbct, ct, body in zip(*(planes("validation", name)[::4] for name in ("cbct", "dct", "body")), strict=True):
-            correction = 2048 * (draw(scaled(cbct)) - scaled(cbct)).detach().numpy()[0, 0]
+            correction = 2048 * (model.draw(scaled(cbct)) - scaled(cbct)).detach().numpy()[0, 0]
             errors.append(np.abs(cbct + cv2.resize(correction, cbct.shape) - ct)[body])
         return float(np.concatenate(errors).mean())
 
@@ -86,16 +71,7 @@ def plain_pix2pix(dataset: Dataset, minutes: float, size: int) -> tuple[float, f
     while seconds < 60 * minutes:
         started = time.perf_counter()
         for index in rng.integers(len(cts), size=50):
-            sct, ct = draw(scaled(cbcts[index])), scaled(cts[index])
-            generator_loss = 100 * nn.functional.l1_loss(sct, ct) + (1 - critic(sct)).square().mean()
-            for optimiser in optimisers:
-                optimiser.zero_grad()
-                (
-                    generator_loss
-                    if optimiser is optimisers[0]
-                    else (1 - critic(ct)).square().mean() + critic(sct.detach()).square().mean()
-                ).backward()
-                optimiser.step()
+            model.step(scaled(cbcts[index]), scaled(cts[index]))
         seconds += time.perf_counter() - started
         curve.append((validate(), seconds))
     return min(curve)
