@@ -30,13 +30,14 @@ def glare(
     at_rim = (depth_mm > 0) & (depth_mm < 12)
     matter = np.bincount(direction[at_rim], middle[at_rim].clip(0, 1), _DIRECTIONS)
     cut = _smooth_round(matter, 20) / (_smooth_round(np.bincount(direction[at_rim], None, _DIRECTIONS), 20) + 1e-3)
-    if rng.random() < 0.7:  # in a short scan, only some views end there
+    cut = cut ** rng.uniform(0.1, 1)  # a couch just beyond the skin cuts the projections too
+    if rng.random() < 0.8:  # in a short scan, only some views end there
         angles = np.linspace(0, 2 * np.pi, _DIRECTIONS) - rng.uniform(0, 2 * np.pi)
         cut *= 0.5 + 0.5 * np.tanh((np.cos(angles) - rng.uniform(-0.3, 0.85)) * rng.uniform(4, 20))
     # Deeper in, the ends of the arc fade into each other.
     near, far = (profile.astype(np.float32)[direction] for profile in (cut, _smooth_round(cut, 40)))
     deep = np.minimum(depth_mm / 50, 1)
-    fall = (1 + depth_mm / rng.uniform(1.5, 6)) ** -np.float32(rng.uniform(0.9, 1.5))
+    fall = (1 + depth_mm / rng.uniform(1.5, 6)) ** -np.float32(rng.uniform(0.7, 1.4))
     return scanner.glare * (near + deep * (far - near)) * fall * (1 - depth_mm / scanner.field_radius_mm)
 
 

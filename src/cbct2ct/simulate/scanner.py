@@ -90,9 +90,9 @@ def with_rarer_artefacts(scanner: Scanner, rng: np.random.Generator, severity: f
         scanner = replace(scanner, shading=scanner.shading * rng.random(), rim=scanner.rim * rng.random())
     return replace(
         scanner,
-        organ_motion_mm=severity * rng.uniform(2, 14) * (rng.random() < 0.3),
-        glare=severity * 0.3 * 18 ** rng.random() * (rng.random() < 0.3),
+        organ_motion_mm=severity * rng.uniform(3, 18) * (rng.random() < 0.4),
+        glare=severity * 0.5 * 14 ** rng.random() * (rng.random() < 0.45),
         metal_streaks=severity * rng.uniform(0.05, 0.5) * (rng.random() < 0.5),
-        noise_stretch=rng.uniform(1.5, 6) * (rng.random() < 0.25),
+        noise_stretch=rng.uniform(1.5, 8) * (rng.random() < 0.35),
         noise_overlap=rng.uniform(0, 0.55) * (rng.random() < 0.5),
     )
