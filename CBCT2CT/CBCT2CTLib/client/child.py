@@ -86,4 +86,5 @@ class Child:
     def kill(self) -> None:
         if self._process.poll() is None:
             kill_tree(self._process.pid)
+            self._process.kill()  # should a policy forbid taskkill, Slicer must not wait for the job to end
             self._process.wait()
