@@ -4,7 +4,7 @@ import math
 import os
 import struct
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -51,7 +51,7 @@ class Frame:
     intercept: float
     units: str
 
-    @property
+    @cached_property
     def shape(self) -> tuple[int, int]:
         return value(self.header, "Rows"), value(self.header, "Columns")
 
@@ -111,7 +111,7 @@ def value(dataset: Dataset, keyword: str) -> Any:
     """For numbers, codes and UIDs. Most repeat in every file of a series, so each is converted once."""
     element = dataset.get_item(_tag(keyword), keep_deferred=True)
     if isinstance(element, RawDataElement) and element.value is not None:
-        return _converted(element._replace(value_tell=0))
+        return _converted(int(element.tag), element.VR, element.value, element.is_implicit_VR, element.is_little_endian)
     return dataset.get(keyword) if element is not None else None
 
 
@@ -177,5 +177,5 @@ def _tag(keyword: str) -> BaseTag:
 
 
 @lru_cache(maxsize=256)
-def _converted(element: RawDataElement) -> Any:
-    return convert_raw_data_element(element).value
+def _converted(tag: int, vr: str | None, raw: bytes, implicit: bool, little_endian: bool) -> Any:
+    return convert_raw_data_element(RawDataElement(Tag(tag), vr, len(raw), raw, 0, implicit, little_endian)).value

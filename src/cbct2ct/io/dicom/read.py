@@ -7,7 +7,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from cbct2ct.errors import InputError
-from cbct2ct.image.scan import Scan
+from cbct2ct.image.scan import Scan, writable
 from cbct2ct.io.dicom.choose import choose_series
 from cbct2ct.io.dicom.header import Frame, value
 from cbct2ct.io.dicom.hounsfield import check_units, to_hu
@@ -53,11 +53,11 @@ def _read_slices(places: list[list[Frame]]) -> sitk.Image:
             )
         if image is None:  # not before: the first slice shows that the headers' size is real
             image = sitk.Image([*hu.shape[::-1], len(places)], sitk.sitkInt16)
-        if hu.dtype == np.float32 and image.GetPixelID() == sitk.sitkInt16:
+            voxels = writable(image)
+        if hu.dtype == np.float32 and voxels.dtype == np.int16:
             image = sitk.Cast(image, sitk.sitkFloat32)
-        if image.GetPixelID() == sitk.sitkFloat32:
-            hu = hu.astype(np.float32, copy=False)
-        image[:, :, index] = sitk.GetImageFromArray(hu)
+            voxels = writable(image)
+        voxels[index] = hu
     return image
 
 
