@@ -6,7 +6,7 @@ import cbct2ct
 from benchmarks.speed import probes
 from benchmarks.speed.case import ACCEPTED, ROI_MM, STEPS, Case, Work
 from cbct2ct.evaluate.profile import line_profile
-from cbct2ct.evaluate.roi import Box, Ellipsoid, Mask, roi_statistics
+from cbct2ct.evaluate.roi import Box, Mask, roi_statistics
 from cbct2ct.image.sampling import VoxelView, index_to_patient
 from cbct2ct.io import read_scan, write_scan
 
@@ -58,7 +58,7 @@ def profile(case: Case) -> Work:
 def roi(case: Case, shape: str) -> Work:
     views = _views(probes.scans(case) | {"mask": probes.mask(case, shape)})
     mask, size_mm = views.pop("mask"), np.full(3, float(ROI_MM[case.size]))
-    region = {"box": Box(np.eye(4), size_mm), "sphere": Ellipsoid(np.eye(4), size_mm), "segment": Mask(mask)}[shape]
+    region = {"box": Box(np.eye(4), size_mm), "segment": Mask(mask)}[shape]
     return lambda: [roi_statistics(region, view) for view in views.values()]
 
 

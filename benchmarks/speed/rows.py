@@ -82,7 +82,7 @@ ROWS = (
     Row("convert", "Convert a head", "commands.convert head", NETWORK),
     Row("convert", "Convert a pelvis", "commands.convert cbct", NETWORK),
     Row("convert", "Convert a pelvis", "library.convert", NETWORK),
-    Row("convert", "Convert a pelvis", "slicer_module.convert", NETWORK),
+    Row("convert", "Convert a pelvis", "slicer_module.convert", NETWORK, SHORT),
     Row("guided", "Convert with the planning CT", "commands.guided", NETWORK + REGISTRATION),
     Row("guided", "Convert with the planning CT", "library.guided", NETWORK + REGISTRATION, SHORT),
     Row("guided", "Convert with the planning CT", "slicer_module.guided", NETWORK + REGISTRATION, SHORT),
@@ -104,7 +104,7 @@ ROWS = (
     Row("profile", "Profile", "slicer_module.profile", FRAME),
     *(
         Row("roi", f"ROI, {shape}", f"{interface}.roi {shape}", peer)
-        for shape in ("box", "sphere", "segment")
+        for shape in ("box", "segment")
         for interface, peer in (("library", simpleitk(f"roi {shape}")), ("slicer_module", FRAME))
     ),
 )
