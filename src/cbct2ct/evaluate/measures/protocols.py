@@ -8,7 +8,7 @@ import numpy as np
 from cbct2ct.errors import InputError
 from cbct2ct.evaluate.measures.errors import Errors, ncc
 from cbct2ct.evaluate.measures.ssim import WINDOW, inner, ms_ssim, ssim_map
-from cbct2ct.evaluate.slices import in_parallel, occupied
+from cbct2ct.image.slices import in_parallel, occupied
 
 LOWEST_HU = -1024
 TITLES = {
