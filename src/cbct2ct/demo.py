@@ -17,7 +17,7 @@ def demo(output: str | Path = DEFAULT_FOLDER, *, device: str = "auto", progress:
     from cbct2ct.convert import convert
     from cbct2ct.image.picture import captioned, grey, png
     from cbct2ct.io import write_scan
-    from cbct2ct.io.atomic import atomic_file
+    from cbct2ct.io.atomic import write_file
     from cbct2ct.simulate.cbct import simulate_cbct
     from cbct2ct.simulate.phantoms import torso_ct
     from cbct2ct.simulate.scanner import EXAMPLE
@@ -49,8 +49,7 @@ def demo(output: str | Path = DEFAULT_FOLDER, *, device: str = "auto", progress:
     }
     rows = [[captioned(grey(plane, (-300, 300)), text) for text, plane in row.items()] for row in (scans, differences)]
     for name, content in ((RECORD, json.dumps(record).encode()), ("demo.png", png(rows))):
-        with atomic_file(folder / name) as temporary:
-            temporary.write_bytes(content)
+        write_file(folder / name, content)
     for path, scan in zip(files.values(), (ct, cbct, sct), strict=True):
         write_scan(scan, path, overwrite=True)
     return record

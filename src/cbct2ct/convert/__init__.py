@@ -80,10 +80,11 @@ def convert_course(
 ) -> list[Fraction]:
     """Converts every CBCT in one patient's export into the folder `output`, with `summary.csv`. It resumes."""
     from cbct2ct.convert.course import Settings, run_course
+    from cbct2ct.io.paths import user_path
 
     writing |= {"device": equipment} if equipment else {}
     settings = Settings(_runner(model, device) if network else None, frame, format, writing)
-    return run_course(Path(export).expanduser(), Path(output).expanduser(), settings, progress, on_fraction)
+    return run_course(user_path(export), user_path(output), settings, progress, on_fraction)
 
 
 def _runner(model: str | Path | Runner | None, device: str) -> Runner:

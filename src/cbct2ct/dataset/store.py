@@ -61,6 +61,8 @@ class Case:
     def from_record(cls, record: dict[str, Any]) -> "Case":
         values: dict[str, Any] = record | {name: tuple(record[name]) for name in ("shape", "pixel_mm", "arrays")}
         values["slices"] = {name: tuple(each) for name, each in record["slices"].items()}
+        if values["slices"].keys() - SELECTIONS:
+            raise ValueError("an unknown selection")
         return cls(**values)
 
 

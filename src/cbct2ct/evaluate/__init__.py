@@ -40,7 +40,7 @@ def evaluate(
         check_report(report, [*case.files, *settings.files], overwrite)
     result = Evaluator(settings, for_report=report is not None)(case, progress)
     if report is not None:
-        write_report(report, result, case_page(result))
+        write_report(report, result, case_page(result), overwrite)
     return result
 
 
@@ -93,7 +93,7 @@ def check_constancy(
         check_report(report, [cbct, accepted, *converting.values()], overwrite)
     result = convert_again(cbct, accepted, tolerances or {}, progress, converting)
     if report is not None:
-        write_report(report, result, result.page())
+        write_report(report, result, result.page(), overwrite)
     return result
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from cbct2ct.errors import InputError
 from cbct2ct.evaluate.case import CASE_FILES, Case
+from cbct2ct.io.paths import user_path
 from cbct2ct.io.sheet import read_sheet, require_legible
 
 COLUMNS = (*CASE_FILES, "name", "series", "reference_series", "cbct_series")
@@ -35,9 +36,7 @@ def read_cases(path: Path, shared: Mapping[str, Any]) -> tuple[list[Case], list[
                 f"Line {line} of {path.name} has more cells than titles. Put quotes round a path with a comma."
             )
         cells = {column: cell for column, cell in zip(columns, row, strict=False) if cell and column in COLUMNS}
-        files = {
-            c: path.parent / Path(cell.replace("\\", "/")).expanduser() for c, cell in cells.items() if c in CASE_FILES
-        }
+        files = {c: path.parent / user_path(cell.replace("\\", "/")) for c, cell in cells.items() if c in CASE_FILES}
         inputs = {"name": f"line {line}", **shared, **cells, **files}
         if missing := [column for column in ("image", "reference") if column not in inputs]:
             raise InputError(f"Line {line} of {path.name} names no {missing[0]}. Fill it in, or remove the line.")

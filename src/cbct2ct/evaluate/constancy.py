@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -24,6 +22,7 @@ from cbct2ct.image.provenance import Provenance
 from cbct2ct.image.scan import Scan
 from cbct2ct.io import read_scan, write_scan
 from cbct2ct.io.fingerprint import fingerprint
+from cbct2ct.io.scratch import scratch_folder
 from cbct2ct.progress import Progress
 
 if TYPE_CHECKING:
@@ -107,8 +106,8 @@ def _options_of(record: Provenance) -> dict[str, Any]:
 def _through_dicom(sct: Scan, position: str | None) -> Scan:
     """Export may resample, so the new result goes the way that the accepted one went."""
     failures = [check.name for check in sct.provenance.failures] if sct.provenance else []
-    with tempfile.TemporaryDirectory(prefix="cbct2ct-") as folder:
-        return read_scan(write_scan(sct, Path(folder, "sct"), accept=failures, patient_position=position))
+    with scratch_folder() as folder:
+        return read_scan(write_scan(sct, folder / "sct", accept=failures, patient_position=position))
 
 
 def _pictures(old: Scan, new: Scan, difference: np.ndarray, matter: np.ndarray) -> list[Picture]:

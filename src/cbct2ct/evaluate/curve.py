@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from cbct2ct.errors import InputError
+from cbct2ct.io.paths import user_path
 from cbct2ct.io.sheet import Rows, read_sheet
 
 NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
@@ -51,7 +52,7 @@ def read_curve(path: str | Path | None, quantity: Quantity) -> Curve:
     """The generic curve, if no file is named."""
     if path is None:
         return quantity.generic
-    path = Path(path).expanduser()
+    path = user_path(path)
     rows = read_sheet(path, lambda row: len(_numeric(row)) >= 2)
     rows = {line: row for line, row in rows.items() if not SUMMARY.match(row[0])}
     numbers = {line: row for line, row in rows.items() if len(_numeric(row)) >= 2}

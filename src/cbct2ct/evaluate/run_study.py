@@ -16,6 +16,7 @@ from cbct2ct.evaluate.pipeline import Evaluator
 from cbct2ct.evaluate.report.files import check_report, write_report
 from cbct2ct.evaluate.report.study_page import cohort_page, trend_page
 from cbct2ct.evaluate.study import Study, evaluate_all, study_of
+from cbct2ct.io.paths import user_path
 from cbct2ct.progress import Progress
 
 if TYPE_CHECKING:
@@ -60,7 +61,7 @@ def run_study(
     else:
         study = study_of(done, errors, notes, COHORT_FIGURES)
     if report is not None:
-        write_report(report, study, trend_page(study) if trend else cohort_page(study))
+        write_report(report, study, trend_page(study) if trend else cohort_page(study), overwrite)
     return study
 
 
@@ -76,7 +77,7 @@ def _cases(sources: Sequence[Case | Source], shared: Mapping[str, Any], noun: st
         if isinstance(source, Case):
             cases.append(source)
         elif isinstance(source, str | Path) and _is_list(source):
-            listed, remarks = read_cases(Path(source).expanduser(), shared)
+            listed, remarks = read_cases(user_path(source), shared)
             cases, notes = cases + listed, notes + remarks
         elif "reference" in shared:
             cases.append(Case(source, **shared))

@@ -12,6 +12,7 @@ from cbct2ct.errors import ModelError
 from cbct2ct.evaluate.tissues import TISSUES
 from cbct2ct.image.scan import AIR_HU, image_like
 from cbct2ct.image.slices import in_parallel
+from cbct2ct.io.paths import user_path
 from cbct2ct.model import runtime
 
 METADATA_KEY, FORMAT_VERSION = "cbct2ct_segmenter", 1
@@ -44,7 +45,7 @@ class Segmenter:
     @classmethod
     def load(cls, path: str | Path) -> "Segmenter":
         try:
-            session = runtime.open_session(Path(path).expanduser().read_bytes(), runtime.CPU)
+            session = runtime.open_session(user_path(path).read_bytes(), runtime.CPU)
             card = json.loads(session.get_modelmeta().custom_metadata_map[METADATA_KEY])
             newer = card["format_version"] > FORMAT_VERSION
             patch_px = tuple(int(side) for side in np.broadcast_to(card["patch_px"], 3))
