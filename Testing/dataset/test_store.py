@@ -39,3 +39,9 @@ def test_a_newer_or_damaged_dataset_is_refused(tmp_path, text, message):
     (tmp_path / "dataset.json").write_text(text)
     with pytest.raises(InputError, match=message):
         open_dataset(tmp_path)
+
+
+def test_a_misspelt_selection_is_damage(tmp_path):
+    Dataset(tmp_path, (replace(CT, slices={"papre1": (0,)}),)).save()
+    with pytest.raises(InputError, match="damaged"):
+        open_dataset(tmp_path)

@@ -28,7 +28,7 @@ class LeanGenerator(SmallUNet, Generator):
     def __init__(self, channels: int, network: Network) -> None:
         super().__init__(channels + 2, network.widths, outputs=3, blocks=1 if network.rough_passes else 2)
         self.passes = nn.ModuleList(
-            SmallUNet(channels + 6, network.rough_widths, outputs=2, blocks=1) for _ in range(network.rough_passes)
+            SmallUNet(channels + 6, network.rough_widths, outputs=3, blocks=1) for _ in range(network.rough_passes)
         )
         if network.rough_passes:
             self.take_hint = Convolution(network.rough_widths[0], network.widths[1], size=1, scale=0.3)
@@ -43,8 +43,10 @@ class LeanGenerator(SmallUNet, Generator):
             # In the logarithm a gain is a sum; the last term spreads out the soft tissues.
             more = [(own.clamp(min=0) + 0.05).log(), 3 * (so_far[0] - 1), 5 * so_far[1], torch.tanh(15 * (own - 1.02))]
             outputs, hint = unet.ascend(unet.descend(torch.cat([_features(seen)[0], *more], 1), hint))
-            factor = (0.1 * outputs[:, :1]).exp()
-            gain, offset = gain * factor, offset * factor + 0.1 * outputs[:, 1:]
+            scale, shift, contrast = outputs.split(1, dim=1)
+            # Scatter draws bone and gas towards water. Undoing that with a gain and a shift would unsettle soft tissue.
+            factor, stretch = (0.1 * scale).exp(), (0.3 * contrast).exp()
+            gain, offset = gain * factor * stretch, (offset * factor + 0.1 * shift - 1) * stretch + 1
             drafts.append(Draft(torch.cat([gain, offset], 1), hint))
         return drafts
 
