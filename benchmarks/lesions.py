@@ -11,7 +11,8 @@ DIAMETER_MM, CONTRAST_HU, APART_MM = 5.0, 50.0, 25.0
 def lesion_shares(ct: Scan, allowed: np.ndarray, rng: np.random.Generator, count: int = 40) -> np.ndarray:
     """The share of each voxel that a sphere fills, for spheres at random places in even soft tissue."""
     spacing_mm = np.array(ct.image.GetSpacing()[::-1])
-    even = ndimage.minimum_filter(allowed & (np.abs(ct.voxels - 40) < 80), (3, 11, 11))
+    soft = np.abs(ndimage.uniform_filter(ct.voxels, (1, 5, 5)) - 40) < 80
+    even = ndimage.minimum_filter(allowed & soft, (3, 11, 11))
     centres = np.empty((0, 3))
     for place in rng.choice(np.argwhere(even), 20 * count) + rng.uniform(-0.5, 0.5, (20 * count, 3)):
         if len(centres) < count and (np.linalg.norm((centres - place) * spacing_mm, axis=1) > APART_MM).all():

@@ -34,7 +34,8 @@ TRAINED_ON = (
 LIMITS = (
     "Chosen on one pancreas CBCT, two CatPhan scans (all Varian) and the CT head-neck-3, so their figures flatter it. "
     "Never tested on another vendor's CBCT, on a real head, thorax or pelvis CBCT, on children, or with a hip implant. "
-    "It does not remove strong streaks or restore tissue outside the field, and leaves errors at the field's rim."
+    "It does not remove strong streaks or restore tissue outside the field. Where a scanner leaves its scatter "
+    "uncorrected, bone stays too dark and gas too bright."
 )
 LICENCE = (
     "Apache-2.0. Trained on data from The Cancer Imaging Archive: Pelvic-Reference-Data, 4D-Lung, LIDC-IDRI and "
