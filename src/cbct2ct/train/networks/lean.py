@@ -4,7 +4,7 @@ Shading hides what a tissue is, and the tissues tell what the shading is. So rou
 look at what the last one has corrected. A last stage removes noise and fine artefacts.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -27,7 +27,7 @@ class Draft(NamedTuple):
 class LeanGenerator(SmallUNet, Generator):
     def __init__(self, channels: int, network: Network) -> None:
         super().__init__(channels + 2, network.widths, outputs=3, blocks=1 if network.rough_passes else 2)
-        self.passes = nn.ModuleList(
+        self.passes: Any = nn.ModuleList(  # of SmallUNet
             SmallUNet(channels + 6, network.rough_widths, outputs=3, blocks=1) for _ in range(network.rough_passes)
         )
         if network.rough_passes:
