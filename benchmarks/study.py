@@ -28,6 +28,9 @@ PAPER_2 = SHORT | {
 }
 STUDIES = {
     "paper1": PAPER_1 | {"presets": "paper1"},
+    # Without the L1 term against the unwarped target, which outweighs RegNet's by five to one.
+    "regnet-alone": PAPER_1
+    | {"presets": ["paper1-pix2pix-regnet-pct", "paper1-pix2pix-regnet-dct"], "weights": {"l1": 0}},
     "paper2": PAPER_2 | {"presets": "paper2-additions"},
 }
 
