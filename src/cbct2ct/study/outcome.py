@@ -46,6 +46,10 @@ class Outcome(Result):
                         values[title][column][image][sample] = value
         return values
 
+    @property
+    def verdict(self) -> str:
+        return super().verdict if self.findings else "No run diverged."
+
     def tables(self) -> list[Table]:
         return [each for title in self.values for each in (self._means(title), *self._changes(title))]
 
