@@ -241,3 +241,8 @@ def test_a_gpu_that_torch_has_no_kernels_for_is_found_before_training(monkeypatc
     monkeypatch.setattr(torch, "ones", no_kernel)
     with pytest.raises(DeviceError, match="no kernel image"):
         start_fabric("cuda")
+
+
+def test_adam_learns_with_the_default_weight_decay(dataset, tmp_path):
+    changes = tiny("paired", **SCRATCH, steps=120, optimiser={"kind": "adam", "learning_rate": 0.01})
+    assert cbct2ct.train(dataset, tmp_path, **changes).card.accuracy[1].value < DARKER_HU / 3

@@ -33,6 +33,10 @@ class TrainingError(Cbct2CtError):
     """A training run cannot start or go on."""
 
 
+class RunDiverged(TrainingError):
+    """The run has stopped for good; its best model before that may have been kept."""
+
+
 def is_out_of_memory(error: BaseException) -> bool:
     """ITK, OpenCV, ONNX Runtime and torch say so only in the text of an error of their own."""
     signs = ("failed to allocate", "can't allocate memory", "bad_alloc", "bad allocation", "not enough memory")

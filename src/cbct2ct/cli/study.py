@@ -5,7 +5,7 @@ from pathlib import Path
 
 from cbct2ct.cli import options
 from cbct2ct.cli.report import Report
-from cbct2ct.cli.train import SHORTCUTS, _changes
+from cbct2ct.cli.train import SHORTCUTS, changes_of
 from cbct2ct.evaluate.case import PROTOCOL_NAMES
 from cbct2ct.study import study
 from cbct2ct.study.presets import SETS
@@ -39,6 +39,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace, report: Report) -> None:
     chosen = {name: getattr(args, name) for name in ("presets", "models", "folds", "seeds", "protocol", "device")}
-    outcome = study(args.dataset, args.output, progress=report.progress, say=report.say, **chosen | _changes(args))
+    outcome = study(args.dataset, args.output, progress=report.progress, say=report.say, **chosen | changes_of(args))
     report.say(f"{outcome.text()}\n\nWrote {args.output / 'study.html'}")
     report.result(output=str(args.output / "study.html"))

@@ -57,7 +57,7 @@ def run(args: Namespace, report: Report) -> None:
         raise InputError("Name the data and the run's folder: cbct2ct train DATA -o RUN.")
     else:
         _name_main_module()
-        job = new_job(args.data, args.preset, _changes(args), args.device, args.gpus, report.progress, report.say)
+        job = new_job(args.data, args.preset, changes_of(args), args.device, args.gpus, report.progress, report.say)
         report.say(job.where)
         if args.estimate:
             steps, seconds = job.estimate()
@@ -84,7 +84,7 @@ def _name_main_module() -> None:
         main.__spec__ = find_spec("cbct2ct.__main__")
 
 
-def _changes(args: Namespace) -> dict[str, Any]:
+def changes_of(args: Namespace) -> dict[str, Any]:
     changes = {name: getattr(args, name) for name in SHORTCUTS if getattr(args, name) is not None}
     for line in args.set:
         try:

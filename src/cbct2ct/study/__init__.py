@@ -33,9 +33,10 @@ def study(
     `models` are files, or "starter", to score beside them.
     """
     with needs_train_extra():
+        from cbct2ct.io.paths import user_path
         from cbct2ct.study.design import Design
         from cbct2ct.study.run import run_study
 
     names = [presets] if isinstance(presets, str) else presets
     design = Design.of(Path(dataset), names, models, folds, seeds, protocol, settings)
-    return run_study(design, Path(output).expanduser(), device, progress, say)
+    return run_study(design, user_path(output), device, progress, say)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from cbct2ct.dataset.store import Case, Dataset, open_dataset
 from cbct2ct.errors import InputError
 from cbct2ct.evaluate.case import Settings as Scoring
+from cbct2ct.io.paths import user_path
 from cbct2ct.model.file import Model, load_model
 from cbct2ct.study.presets import SETS
 from cbct2ct.train.plan import Plan
@@ -60,7 +61,7 @@ class Design:
             )
         papers = {name.split("-")[0] for name in named}
         protocol = protocol or (papers.pop() if papers in ({"paper1"}, {"paper2"}) else "default")
-        loaded = (load_model(None if model == "starter" else Path(model).expanduser()) for model in models)
+        loaded = (load_model(None if model == "starter" else user_path(model)) for model in models)
         given = {f"{model.card.name} ({model.sha256[:8]})": model for model in loaded}
         design = cls(dataset, named, given, rounds, Scoring(protocol).protocol, changes, settings)
         for each in rounds:

@@ -6,12 +6,12 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from cbct2ct.errors import TrainingError
+from cbct2ct.errors import RunDiverged
 from cbct2ct.evaluate.measures.protocols import PROTOCOLS
 from cbct2ct.evaluate.report.files import write_report
 from cbct2ct.evaluate.result import made_now
 from cbct2ct.evaluate.verdict import Finding
-from cbct2ct.io.atomic import atomic_file
+from cbct2ct.io.atomic import write_file
 from cbct2ct.model.file import Model
 from cbct2ct.model.runner import Runner
 from cbct2ct.progress import Progress
@@ -71,10 +71,8 @@ class RoundWork:
             job.preset, job.changes = self.design.presets[name], self.design.changes_for(self.round)
             try:
                 model = job.train(self.folder / name)  # refuses a run that began with other settings or data
-            except TrainingError as error:
-                if str(error).startswith("Training diverged"):
-                    return {}
-                raise
+            except RunDiverged:
+                return {}
             return self._converted(model, settings.target)
 
         return self._once(f"{name}/scores.json", asdict(settings), train_and_score)
@@ -98,8 +96,7 @@ class RoundWork:
             if (stored := json.loads(path.read_bytes()))["made_from"] == made_from:
                 return stored["figures"]
         figures = work()
-        with atomic_file(path) as temporary:
-            temporary.write_text(json.dumps({"made_from": made_from, "figures": figures}), "utf-8")
+        write_file(path, json.dumps({"made_from": made_from, "figures": figures}).encode())
         return figures
 
 

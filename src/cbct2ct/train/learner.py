@@ -86,7 +86,10 @@ def _optimizers(parameters: list[nn.Parameter], settings: Optimiser) -> list[Opt
     rate, decay = settings.learning_rate, settings.weight_decay
     matrices = [parameter for parameter in parameters if parameter.ndim == 2]
     if settings.kind == "adam" or not matrices:
-        return [torch.optim.Adam(parameters, rate, settings.betas, weight_decay=decay * (settings.kind == "adam"))]
+        decay, decoupled = decay * (settings.kind == "adam"), not settings.coupled_decay
+        return [
+            torch.optim.Adam(parameters, rate, settings.betas, weight_decay=decay, decoupled_weight_decay=decoupled)
+        ]
     others = [parameter for parameter in parameters if parameter.ndim != 2]
     muon = torch.optim.Muon(matrices, rate, weight_decay=decay, adjust_lr_fn="match_rms_adamw")
     return [muon, torch.optim.Adam(others, rate / 2, settings.betas)]

@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from cbct2ct.errors import TrainingError
+from cbct2ct.errors import RunDiverged
 from cbct2ct.progress import Progress
 from cbct2ct.train.data.batch import Data
 from cbct2ct.train.learner import Diverged, Learner
@@ -34,7 +34,7 @@ class State:
         if self.diverged:
             kept = f"The best model before that is {model}." if self.kept else "No model was good enough to keep."
             remedy = "Start a new run with a lower learning rate."
-            raise TrainingError(f"Training diverged at step {self.step}: {self.diverged}. {kept} {remedy}")
+            raise RunDiverged(f"Training diverged at step {self.step}: {self.diverged}. {kept} {remedy}")
 
 
 def fit(learner: Learner, data: Data, run: RunFolder, progress: Progress) -> State:

@@ -45,6 +45,7 @@ class Optimiser:
     learning_rate: float = 2e-3
     betas: tuple[float, float] = (0.9, 0.98)
     weight_decay: float = 0.03
+    coupled_decay: bool = False  # as an L2 penalty, which only a far smaller decay survives; for Adam
     warm_up_steps: int = 100
     decay_share: float = 0.6  # the last part of the run, over which the rate falls in a straight line to zero
     gradient_limit: float = 1.0  # 0 for none
