@@ -38,7 +38,7 @@ SHARED = {
     "weights": {"l1": 2},
     "recipe": {"fit": "field", "size_px": 128, "neighbours_mm": [-4, 0, 4]},
 }
-ADAM = {"optimiser": {"kind": "adam", "learning_rate": 1e-3, "weight_decay": 0}}  # Muon's decay would stall Adam
+ADAM = {"optimiser": {"kind": "adam", "learning_rate": 1e-3, "weight_decay": 0}}
 RESNET = ADAM | {"network": {"kind": "resnet", "widths": [64, 128, 256], "blocks": 8, "residual": False}}
 # The rivals also get what suits a short run: the global residual, and for the ResNet a quarter of its width.
 ENTRIES = {

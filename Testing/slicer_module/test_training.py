@@ -68,7 +68,11 @@ def test_from_folders_to_a_converted_scan_with_slicer_closed_and_the_run_stopped
     assert training.watch.state.widget.text == "Finished."
     errors = [float(line.split(",")[-1]) for line in (run / "metrics.csv").read_text("utf-8").splitlines()[1:]]
     losses, validation = map(plotted, layouts.TRAINING_TAGS)
-    assert list(losses) == ["l1"] and validation == {"Validation MAE (HU)": errors} and len(errors) == 3
+    assert (
+        list(losses) == ["rough", "l1", "lesions"]
+        and validation == {"Validation MAE (HU)": errors}
+        and len(errors) == 3
+    )
     assert training.watch.preview.path.name == "00000006.png"
 
     user.click(training.watch.use_button)

@@ -25,10 +25,11 @@ from cbct2ct.model.file import load_model
 from cbct2ct.model.recipe import Recipe
 from cbct2ct.train import export, loop
 from cbct2ct.train.devices import start_fabric
-from cbct2ct.train.learner import Learner
+from cbct2ct.train.learner import Learner, _optimizers
 from cbct2ct.train.methods.method import synthesize
 from cbct2ct.train.networks import build_generator
 from cbct2ct.train.plan import Plan
+from cbct2ct.train.settings import Optimiser
 
 SCRATCH = {"start_from": "", "network": {"widths": [8, 8, 8]}, "recipe": {"pixel_mm": 8.0}}
 
@@ -243,6 +244,10 @@ def test_a_gpu_that_torch_has_no_kernels_for_is_found_before_training(monkeypatc
         start_fabric("cuda")
 
 
-def test_adam_learns_with_the_default_weight_decay(dataset, tmp_path):
-    changes = tiny("paired", **SCRATCH, steps=120, optimiser={"kind": "adam", "learning_rate": 0.01})
-    assert cbct2ct.train(dataset, tmp_path, **changes).card.accuracy[1].value < DARKER_HU / 3
+@pytest.mark.parametrize(("coupled", "direction"), [(False, 1), (True, -1)])
+def test_adams_weight_decay_drowns_a_small_gradient_only_when_coupled(coupled, direction):
+    weight = nn.Parameter(torch.ones(1))
+    (adam,) = _optimizers([weight], Optimiser(kind="adam", coupled_decay=coupled))
+    weight.grad = torch.tensor([-1e-3])
+    adam.step()
+    assert np.sign(weight.item() - 1) == direction
