@@ -24,11 +24,16 @@ def body_mask(attenuation: np.ndarray, inside: np.ndarray, pixel_mm: float) -> n
     nearby = cv2.dilate(np.minimum(plane, tissue), square(14)) - air
     matter = (plane - air > 0.5 * nearby) & (nearby > 0.3 * (tissue - air))
     filled = _thicker_than(matter.view(np.uint8), square(SHELL_MM))
-    cv2.drawContours(filled, cv2.findContours(filled, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0], -1, 1, cv2.FILLED)
+    fill_holes(filled)
     count, parts = cv2.connectedComponents(_thicker_than(filled, square(LIMB_MM)))
     has_core = np.zeros(count, bool)
     has_core[parts[cv2.erode(filled, square(LIMB_MM), borderValue=0) > 0]] = True
     return has_core[parts] & inside
+
+
+def fill_holes(mask: np.ndarray) -> None:
+    """In place, in one slice of uint8."""
+    cv2.drawContours(mask, cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0], -1, 1, cv2.FILLED)
 
 
 def _thicker_than(mask: np.ndarray, kernel: np.ndarray) -> np.ndarray:

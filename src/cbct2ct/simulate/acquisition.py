@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from cbct2ct.image.body import fill_holes
 from cbct2ct.image.units import to_attenuation
 from cbct2ct.simulate import fine_artefacts
 from cbct2ct.simulate.projections import projection_error
@@ -95,7 +96,7 @@ def _coarse(stack: Stack) -> np.ndarray:
 
 def _under_skin(coarse: np.ndarray) -> np.ndarray:
     body = (coarse > 0.5).astype(np.uint8)
-    cv2.drawContours(body, cv2.findContours(body, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0], -1, 1, cv2.FILLED)
+    fill_holes(body)
     return cv2.erode(body, np.ones((3, 3), np.uint8)).astype(np.float32)
 
 

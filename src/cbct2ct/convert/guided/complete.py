@@ -11,6 +11,7 @@ from cbct2ct.convert.guided.fixtures import days_patient
 from cbct2ct.convert.guided.planes import morphed
 from cbct2ct.convert.guided.planned import Planned
 from cbct2ct.convert.result import Source
+from cbct2ct.image.body import fill_holes
 from cbct2ct.image.scan import AIR_HU
 from cbct2ct.image.slices import each, in_parallel
 from cbct2ct.image.units import to_attenuation, to_hu
@@ -61,7 +62,7 @@ def complete(
 def _add_fixtures(hu: np.ndarray, fixtures: np.ndarray, pixel_mm: float) -> np.ndarray:
     """In place, wherever the patient is not; gives where."""
     body = (hu > -500).view(np.uint8).copy()
-    cv2.drawContours(body, cv2.findContours(body, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0], -1, 1, cv2.FILLED)
+    fill_holes(body)
     free = ~morphed(body.view(bool), cv2.MORPH_ERODE, 3, pixel_mm) & (fixtures > np.maximum(hu, AIR_HU))
     hu[free] = fixtures[free]
     return free & (fixtures > MATTER_HU)

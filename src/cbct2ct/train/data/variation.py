@@ -3,6 +3,7 @@
 import cv2
 import numpy as np
 
+from cbct2ct.image.body import fill_holes
 from cbct2ct.image.scan import AIR_HU
 from cbct2ct.simulate.shading import smooth_noise
 
@@ -77,7 +78,7 @@ def vary_tissue(hu: np.ndarray, rng: np.random.Generator) -> None:
 def from_skin_px(plane: np.ndarray) -> np.ndarray:
     """Zero in the body."""
     tissue = cv2.morphologyEx((plane > -400).view(np.uint8), cv2.MORPH_OPEN, np.ones((9, 9), np.uint8))
-    cv2.drawContours(tissue, cv2.findContours(tissue, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0], -1, 1, cv2.FILLED)
+    fill_holes(tissue)
     return cv2.distanceTransform(1 - tissue, cv2.DIST_L2, 3)
 
 
